@@ -1,0 +1,1 @@
+"""Schemas, arrays, queries and dataclass entities."""

@@ -1,0 +1,1 @@
+"""Steps, workflows, signatures and handles: builds a graph and runs nothing."""

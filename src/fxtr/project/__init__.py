@@ -1,0 +1,1 @@
+"""Locates the store, launches jobs and reads them back."""

@@ -1,0 +1,1 @@
+"""Turns a graph into calls: align, look up, schedule, execute, record."""

@@ -1,0 +1,1 @@
+"""Keeps results, job records and entities, a batch at a time."""
