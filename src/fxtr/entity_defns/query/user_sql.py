@@ -1,0 +1,86 @@
+"""The entry points for SQL that users write."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from fxtr.entity_defns.query.errors import QueryError
+from fxtr.entity_defns.query.expressions import listed, literal
+from fxtr.entity_defns.query.methods import Query, QueryMethods, as_query, sources_of
+from fxtr.entity_defns.query.plan import Plan
+from fxtr.entity_defns.query.schemas import check_distinct
+from fxtr.entity_defns.query.stages import Sql
+from fxtr.entity_defns.schema import as_array_type
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def sql(
+    text: str,
+    *,
+    tables: Mapping[str, QueryMethods],
+    output_type: object = None,
+    parameters: Mapping[str, object] | None = None,
+) -> Query:
+    """A query from one DuckDB SELECT over `tables`, whose columns are `dims` and `value`.
+
+    The result has those two columns as well, of `output_type` (by default, the only table's
+    type). `parameters` are bound to `$name`. Anything but reading the tables is refused here, as
+    are unknown columns and, over handles, SQL whose result varies between runs.
+    """
+    from fxtr.entity_defns.query.sql_guard import check_select
+    from fxtr.entity_defns.query.sql_tables import check_binding
+
+    inputs = {name: as_query(table) for name, table in tables.items()}
+    check_distinct("table", inputs)
+    sources = sources_of(list(inputs.values()))
+    repeatable = any(query.is_deferred for query in inputs.values())
+    used = check_select(text, inputs, repeatable=repeatable)
+    stage = Sql(text, list(inputs), _plain_parameters(used, parameters or {}))
+    if output_type is not None:
+        type = as_array_type(output_type)
+    elif len(inputs) == 1:
+        (type,) = (query.type for query in inputs.values())
+    else:
+        raise QueryError(f"With {len(inputs)} tables, sql() needs output_type.")
+    check_binding(stage, [query.type for query in inputs.values()])
+
+    options = f", parameters={stage.parameters!r}" if stage.parameters else ""
+    named = listed([f"{name!r}: ", query.plan] for name, query in inputs.items())
+    spelling = [f"sql({text!r}, tables={{", *named, f"}}{options}, output_type={type})"]
+    return Query(Plan(stage, type, spelling), sources)
+
+
+def select_from_tables(
+    text: str,
+    tables: Mapping[str, pa.Table],
+    *,
+    max_rows: int | None = None,
+    timeout: float | None = None,
+) -> pa.Table:
+    """Run one SELECT over flat Arrow tables, with the refusals of `sql`, and return its rows.
+
+    At most `max_rows` are returned. Raises `QueryError`, also after `timeout` seconds.
+    """
+    from fxtr.entity_defns.query.database import select
+    from fxtr.entity_defns.query.sql_guard import check_select
+
+    check_distinct("table", tables)
+    check_select(text, tables, repeatable=False)
+    return select(text, tables, max_rows=max_rows, timeout=timeout)
+
+
+def _plain_parameters(used: set[str], given: Mapping[str, object]) -> dict[str, Any]:
+    if missing := used - {name.lower() for name in given}:
+        raise QueryError(f"The SQL uses ${min(missing)}, which `parameters` does not give.")
+    return {name: _plain(given[name]) for name in sorted(given) if name.lower() in used}
+
+
+def _plain(parameter: object) -> Any:
+    if parameter is None:
+        return None
+    if isinstance(parameter, list | tuple) and not parameter:
+        return []
+    return literal(parameter).settings[0]
