@@ -1,0 +1,36 @@
+"""The stored form of a step's code, and how two of them differ."""
+
+import msgspec
+
+
+class Symbol(msgspec.Struct, frozen=True):
+    """A function, class or constant. Its digest leaves out the symbols that it refers to."""
+
+    name: str
+    file: str
+    digest: str
+    source: str
+
+
+class CodeIdentity(msgspec.Struct, frozen=True):
+    """One digest of all that a step reaches, and the symbols behind it, the step's own first."""
+
+    digest: str
+    symbols: dict[str, Symbol]
+
+
+def changes(old: CodeIdentity, new: CodeIdentity) -> list[str]:
+    """Name what was edited, such as `["RUBRIC in judge.py"]`. Empty only if the digests match."""
+    if old.digest == new.digest:
+        return []
+    known = {(symbol.name, symbol.digest) for symbol in old.symbols.values()}
+    unknown = {k: s for k, s in new.symbols.items() if (s.name, s.digest) not in known}
+    # Symbols come and go because another was edited, so that one is the better answer.
+    culprits = (
+        [symbol for key, symbol in unknown.items() if key in old.symbols]
+        or list(unknown.values())
+        or [s for key, s in new.symbols.items() if old.symbols.get(key, s).digest != s.digest]
+        or [symbol for key, symbol in old.symbols.items() if key not in new.symbols]
+        or list(new.symbols.values())[:1]
+    )
+    return list(dict.fromkeys(f"{s.name} in {s.file}" for s in culprits)) or ["the step's code"]

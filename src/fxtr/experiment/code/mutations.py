@@ -1,0 +1,230 @@
+"""Find the state that steps write to, by following their calls over the objects that exist."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, MutableMapping
+from functools import cached_property, partial
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+from fxtr.experiment.code.objects import Describer
+from fxtr.experiment.code.ownership import Project
+from fxtr.experiment.code.passive import (
+    ABSENT,
+    ATOMS,
+    ancestors,
+    attributes,
+    class_attribute,
+    class_body,
+    instance_dict,
+    is_a,
+    is_dunder,
+    layers,
+)
+from fxtr.experiment.code.scope import variables
+from fxtr.experiment.code.state import CONTAINERS, State
+from fxtr.experiment.code.usage import ANY, Hop, Path, usage_of
+
+_MUTATORS = frozenset(
+    {"add", "append", "appendleft", "clear", "discard", "extend", "extendleft", "insert"}
+    | {"move_to_end", "pop", "popitem", "popleft", "remove", "reverse", "rotate", "setdefault"}
+    | {"sort", "subtract", "update"}
+)
+_TRAINERS = frozenset({"fit", "fit_predict", "fit_transform", "partial_fit", "set_params"})
+_IMPLICIT_METHODS = ("__call__", "__enter__", "__exit__", "__aenter__", "__aexit__", "__getitem__")
+
+Arguments = dict[int | str, list[Any]]
+
+
+def find_mutations(steps: Iterable[object], project: Project, state: State) -> None:
+    """Add to `state` what these steps, and the functions that they call, write to."""
+    _Search(project, state).run(steps)
+
+
+class _Search:
+    def __init__(self, project: Project, state: State) -> None:
+        self.project = project
+        self.state = state
+        self._describer = Describer(project, State())
+        self._pending: list[_Frame] = []
+        self._seen: dict[tuple[object, ...], object] = {}
+        self._mentioned: set[str] = set()
+        self._uncalled: dict[str, list[object]] = defaultdict(list)
+
+    def run(self, steps: Iterable[object]) -> None:
+        for step in steps:
+            self.enter(step, {})
+        while self._pending:
+            frame = self._pending.pop()
+            frame.scan()
+            # Any object might be of a class that steps use, so a method runs if they name it.
+            for name in frame.usage.names.attributes - self._mentioned:
+                self._mentioned.add(name)
+                for method in self._uncalled.pop(name, []):
+                    self.enter(method, {})
+
+    def enter(self, callee: Any, arguments: Arguments) -> None:
+        """Have a callable's body scanned, with the objects that its arguments may be."""
+        if type(callee) in ATOMS or is_a(callee, (ModuleType, *CONTAINERS)):
+            return
+        for layer in layers(callee):
+            if type(layer) is MethodType:
+                arguments = _prepend([layer.__self__], arguments)
+            elif type(layer) is partial:
+                named: Arguments = {name: [value] for name, value in layer.keywords.items()}
+                arguments = named | _prepend(layer.args, arguments)
+            elif type(layer) is FunctionType:
+                self._enter_function(layer, arguments)
+            elif is_a(layer, type):
+                self._enter_class(layer)
+            elif self.project.owns_class(type(layer)) and self._is_new(layer):
+                self._enter_class(type(layer))
+                for name in _IMPLICIT_METHODS:
+                    if type(method := class_attribute(type(layer), name)) is FunctionType:
+                        self._enter_function(method, {0: [layer]})
+
+    def changes_in_place(self, value: object) -> None:
+        self.state.add_object(value, lambda: self._describer.starting_parts(value))
+
+    def _enter_function(self, function: FunctionType, arguments: Arguments) -> None:
+        if self.project.owns_function(function):
+            # Each argument is followed alone, or their combinations would multiply.
+            unseen = {
+                key: fresh
+                for key, values in arguments.items()
+                if (fresh := [value for value in values if self._is_new(function, value, key)])
+            }
+            if self._is_new(function) or unseen:
+                self._pending.append(_Frame(self, function, unseen))
+
+    def _enter_class(self, cls: type) -> None:
+        for base in ancestors(cls):
+            if self._is_new(base) and self.project.owns_class(base):
+                for name, member in list(class_body(base).items()):
+                    if type(member) is property:
+                        member = member.fget
+                    elif type(member) is classmethod:
+                        member = MethodType(member.__func__, cls)
+                    if is_dunder(name) or name in self._mentioned:
+                        self.enter(member, {})
+                    else:
+                        self._uncalled[name].append(member)
+
+    def _is_new(self, value: object, argument: object = None, key: object = None) -> bool:
+        marker = (id(value), id(argument), key)
+        if marker in self._seen:
+            return False
+        self._seen[marker] = (value, argument)
+        return True
+
+
+class _Frame:
+    """One function, and the existing objects that its parameters may name."""
+
+    def __init__(self, search: _Search, function: FunctionType, arguments: Arguments) -> None:
+        self._search = search
+        self._function = function
+        self.usage = usage_of(function)
+        code = function.__code__
+        positional = code.co_varnames[: code.co_argcount]
+        defaults = zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False)
+        given = {name: [v] for name, v in [*defaults, *(function.__kwdefaults__ or {}).items()]}
+        for key, values in arguments.items():
+            name = key if isinstance(key, str) else "".join(positional[key : key + 1])
+            given[name] = given.get(name, []) + values
+        self._parameters = {n: v for n, v in given.items() if not self.usage.assignments[n]}
+
+    def scan(self) -> None:
+        for path in self.usage.writes:
+            self._write(path)
+        for path in self.usage.reads:
+            for value in self._values(path):
+                self._search.enter(value, {})
+        for callee, paths in self.usage.calls:
+            if callee.hops and callee.hops[-1].key in _MUTATORS | _TRAINERS:
+                self._call_mutator(callee)
+            if targets := self._values(callee):
+                arguments = {key: self._values(path) for key, path in paths.items()}
+                for target in targets:
+                    self._search.enter(target, arguments)
+
+    def _call_mutator(self, callee: Path) -> None:
+        for target in self._values(Path(callee.root, callee.hops[:-1])):
+            if callee.hops[-1].key in _TRAINERS:
+                mutates = class_attribute(type(target), "get_params") is not ABSENT
+            else:
+                mutates = is_a(target, (*CONTAINERS, MutableMapping))
+            if mutates:
+                self._search.changes_in_place(target)
+
+    def _write(self, path: Path) -> None:
+        state = self._search.state
+        add_slot = partial(state.add_slot, writer=self._function, tally=path in self.usage.tallies)
+        for variable in variables(self._function, self.usage, path, self._search.project):
+            if not variable.hops:
+                add_slot(variable.holder, variable.name, variable.value)
+        if not path.hops:
+            return
+        kind, key = path.hops[-1]
+        for target in self._values(Path(path.root, path.hops[:-1])):
+            if kind == "attribute":
+                held = class_body(target) if is_a(target, type) else attributes(target)
+                add_slot(target, key, held.get(str(key), ABSENT))
+            elif kind == "item" and is_a(target, dict):
+                add_slot(target, key, dict.get(target, key, ABSENT))
+            else:
+                self._search.changes_in_place(target)
+
+    def _values(self, path: Path) -> list[Any]:
+        """The existing objects that an expression may give."""
+        aliases = dict(self.usage.aliases)
+        while path.root in aliases and path.root not in self.usage.names.rebound:
+            path = aliases.pop(path.root).then(*path.hops)
+        starts = [(value, path.hops) for value in self._parameters.get(path.root, ())]
+        found = variables(self._function, self.usage, path, self._search.project)
+        starts += [(variable.value, variable.hops) for variable in found]
+        results = []
+        for start, hops in starts:
+            values = _objects([start])
+            for hop in hops:
+                values = _objects(after for value in values for after in self._follow(value, hop))
+            results += values
+        return results
+
+    def _follow(self, value: Any, hop: Hop) -> Iterable[Any]:
+        if hop.kind == "attribute":
+            return self._attribute(value, str(hop.key))
+        if is_a(value, defaultdict):  # Reading one adds to it.
+            self._search.changes_in_place(value)
+        if is_a(value, dict):
+            return list(dict.values(value)) if hop == ANY else [dict.get(value, hop.key)]
+        return list(value) if type(value) in (list, tuple, deque, set, frozenset) else []
+
+    def _attribute(self, value: Any, name: str) -> list[Any]:
+        if is_a(value, ModuleType):
+            namespace = instance_dict(value)
+            return [namespace.get(name)] if self._search.project.owns_namespace(namespace) else []
+        cls = value if is_a(value, type) else type(value)
+        if cls in (dict, list, tuple):
+            return []
+        if cls is not value and name in (held := attributes(value)):
+            return [held[name]]
+        member = class_attribute(cls, name)
+        if type(member) in (classmethod, staticmethod):
+            function = member.__func__
+            return [MethodType(function, cls) if type(member) is classmethod else function]
+        if type(member) in (property, cached_property):
+            member = member.fget if type(member) is property else member.func
+        is_method = (
+            cls is not value and type(layers(member)[-1:] and layers(member)[-1]) is FunctionType
+        )
+        return [MethodType(member, value) if is_method and callable(member) else member]
+
+
+def _objects(values: Iterable[Any]) -> list[Any]:
+    """The distinct values that could hold state."""
+    return list({id(v): v for v in values if type(v) not in ATOMS and v is not ABSENT}.values())
+
+
+def _prepend(values: Iterable[Any], arguments: Arguments) -> Arguments:
+    first: Arguments = {position: [value] for position, value in enumerate(values)}
+    return first | {k + len(first) if isinstance(k, int) else k: v for k, v in arguments.items()}

@@ -1,0 +1,113 @@
+"""Look inside objects without running their code, which may raise, connect or never return."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from types import (
+    CellType,
+    FunctionType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    MethodType,
+)
+from typing import Any
+
+ABSENT: Any = object()
+ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
+
+
+def is_a(value: object, kinds: type | tuple[type, ...]) -> bool:
+    """`isinstance`, without asking a proxy what class it pretends to have."""
+    return issubclass(type(value), kinds)
+
+
+def is_dunder(name: str) -> bool:
+    return name.startswith("__") and name.endswith("__")
+
+
+def ancestors(cls: type) -> tuple[type, ...]:
+    found: tuple[type, ...] = vars(type)["__mro__"].__get__(cls)
+    return found
+
+
+def class_body(cls: type) -> Mapping[str, Any]:
+    found: Mapping[str, Any] = vars(type)["__dict__"].__get__(cls)
+    return found
+
+
+def class_attribute(cls: type, name: str) -> Any:
+    """An attribute as the class or its nearest base defines it, else ABSENT."""
+    for base in ancestors(cls):
+        if name in (body := class_body(base)):
+            return body[name]
+    return ABSENT
+
+
+def instance_dict(value: object) -> dict[str, Any]:
+    """The object's own `__dict__`, or an empty one."""
+    descriptor = class_attribute(type(value), "__dict__")
+    if is_a(descriptor, (GetSetDescriptorType, MemberDescriptorType)):
+        with suppress(Exception):
+            if is_a(found := descriptor.__get__(value), dict):
+                return found  # type: ignore[no-any-return]
+    return {}
+
+
+def attributes(value: object) -> dict[str, Any]:
+    """A copy of what an instance holds in its `__dict__` and slots."""
+    found = {name: v for name, v in list(instance_dict(value).items()) if type(name) is str}
+    for base in ancestors(type(value)):
+        body = class_body(base)
+        if "__slots__" in body or "__struct_fields__" in body:
+            for name, slot in body.items():
+                if type(slot) is MemberDescriptorType:
+                    with suppress(AttributeError):
+                        found[name] = slot.__get__(value)
+    return found
+
+
+def cell_contents(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return ABSENT
+
+
+def cells(function: FunctionType) -> dict[str, CellType]:
+    return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+
+
+def wrapped(value: Any) -> Any:
+    """What a decorator's result, a step, a partial or a method calls, else ABSENT."""
+    if is_a(value, (MethodType, staticmethod, classmethod)):
+        return value.__func__
+    if is_a(value, partial):
+        return value.func
+    if package_of(type(value)) == "fxtr":
+        return getattr(value, "__wrapped__", ABSENT)
+    return instance_dict(value).get("__wrapped__", ABSENT)
+
+
+def layers(value: object) -> list[Any]:
+    """A callable and all that it wraps, outermost first."""
+    found: dict[int, object] = {}
+    while value is not ABSENT and id(value) not in found:
+        found[id(value)] = value
+        value = wrapped(value)
+    return list(found.values())
+
+
+def module_of(cls: type) -> str:
+    with suppress(AttributeError):
+        if type(name := vars(type)["__module__"].__get__(cls)) is str:
+            return name
+    return "builtins"
+
+
+def package_of(cls: type) -> str:
+    return module_of(cls).partition(".")[0]
+
+
+def name_of(cls: type) -> str:
+    name: str = vars(type)["__name__"].__get__(cls)
+    return name

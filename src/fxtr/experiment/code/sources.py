@@ -1,0 +1,148 @@
+"""Find the syntax of a running function.
+
+A file may have been edited since it was imported, so its text is trusted for a function only if
+compiling it gives the code that is running.
+"""
+
+import __future__
+
+import ast
+import linecache
+import sys
+import tokenize
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from types import CodeType, FunctionType
+from typing import Any
+
+from fxtr.experiment.code.bytecode import fingerprint, nested
+from fxtr.experiment.code.ownership import Namespace
+from fxtr.experiment.code.syntax import FunctionNode
+
+
+class Source:
+    """One version of a file or notebook cell."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._compiled: dict[tuple[int, bool, bool], dict[str, list[CodeType]]] = {}
+
+    @cached_property
+    def lines(self) -> list[bytes]:
+        return self.text.encode().splitlines()
+
+    def find(self, function: FunctionType) -> FunctionNode | None:
+        """The definition that compiles to the function's code, if there is one."""
+        code = function.__code__
+        wanted = fingerprint(code)
+        # A notebook compiles each statement alone, which changes how methods are loaded.
+        for by_statement in (False, True):
+            candidates = self._compile(function, by_statement).get(code.co_name, [])
+            for twin in sorted(
+                candidates, key=lambda c: abs(c.co_firstlineno - code.co_firstlineno)
+            ):
+                if twin.co_qualname == code.co_qualname and fingerprint(twin) == wanted:
+                    return self._node(code if twin == code else twin)
+        return None
+
+    @cached_property
+    def _tree(self) -> ast.Module:
+        return ast.parse(self.text)
+
+    def _node(self, code: CodeType) -> FunctionNode | None:
+        line = code.co_firstlineno
+        statements = [s for s in self._tree.body if _first_line(s) <= line <= (s.end_lineno or 0)]
+        nodes = [
+            node
+            for statement in statements
+            for node in ast.walk(statement)
+            if isinstance(node, FunctionNode)
+            and _first_line(node) == line
+            and getattr(node, "name", "<lambda>") == code.co_name
+        ]
+        if len(nodes) == 1:
+            return nodes[0]
+        # Lambdas share a line: take the innermost whose body holds all the instructions.
+        spans = [
+            ((first, start), (last, end))
+            for first, last, start, end in code.co_positions()
+            if first and last and start is not None and end
+        ]
+        holders = [node for node in nodes if spans and all(_holds(node, *span) for span in spans)]
+        return holders[-1] if holders else None
+
+    def _compile(self, function: FunctionType, by_statement: bool) -> dict[str, list[CodeType]]:
+        flags = function.__code__.co_flags & __future__.annotations.compiler_flag
+        rewritten = "@pytest_ar" in function.__globals__
+        key = (flags, rewritten, by_statement)
+        if key not in self._compiled:
+            by_name = self._compiled[key] = defaultdict(list)
+            flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+            # Python has already shown this text's warnings, and a half-typed edit may not parse.
+            with warnings.catch_warnings(action="ignore"), suppress(Exception):
+                tree = self._tree
+                if rewritten:
+                    tree = _with_pytest_asserts(self.text, function)
+                for unit in [ast.Module([s], []) for s in tree.body] if by_statement else [tree]:
+                    for code in nested(compile(unit, "<source>", "exec", flags, dont_inherit=True)):
+                        by_name[code.co_name].append(code)
+        return self._compiled[key]
+
+
+_versions: dict[str, dict[str, Source]] = defaultdict(dict)
+_stamps: dict[str, tuple[int, ...]] = {}
+
+
+def remember(file: str, namespace: Namespace) -> None:
+    """Keep the text that a file or notebook cell has now."""
+    try:
+        status = Path(file).stat()
+        stamp = (status.st_ino, status.st_mtime_ns, status.st_ctime_ns, status.st_size)
+        if _stamps.get(file) == stamp:
+            return
+        with tokenize.open(file) as stream:
+            texts = [stream.read()]
+        _stamps[file] = stamp
+    except (OSError, SyntaxError, ValueError):
+        texts = []
+    if not texts or file in linecache.cache:  # a cell, or a module in a zip file
+        with suppress(Exception):
+            texts.append("".join(linecache.getlines(file, dict(namespace))))
+    for text in filter(None, texts):
+        _versions[file].setdefault(text, Source(text))
+
+
+def versions(file: str) -> Iterator[Source]:
+    """The texts kept for a file, newest first."""
+    return reversed(list(_versions[file].values()))
+
+
+def locate(function: FunctionType) -> tuple[Source, FunctionNode] | None:
+    """The text that a function was compiled from, and its place there."""
+    file = function.__code__.co_filename
+    remember(file, function.__globals__)
+    for source in versions(file):
+        if node := source.find(function):
+            return source, node
+    return None
+
+
+def _with_pytest_asserts(text: str, function: FunctionType) -> ast.Module:
+    tree = ast.parse(text)
+    config = getattr(function.__globals__.get("__loader__"), "config", None)
+    rewrite = sys.modules["_pytest.assertion.rewrite"].rewrite_asserts
+    rewrite(tree, text.encode(), function.__code__.co_filename, config)
+    return tree
+
+
+def _first_line(node: Any) -> int:
+    return int(min(part.lineno for part in [node, *getattr(node, "decorator_list", [])]))
+
+
+def _holds(node: Any, start: tuple[int, int], end: tuple[int, int]) -> bool:
+    body = node.body
+    return (body.lineno, body.col_offset) <= start and end <= (body.end_lineno, body.end_col_offset)

@@ -1,0 +1,178 @@
+"""What one function reads, writes, calls and imports, before any name is looked up."""
+
+import ast
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from types import CodeType, FunctionType
+from typing import Literal, NamedTuple
+from weakref import WeakKeyDictionary
+
+from fxtr.experiment.code import bytecode, sources, syntax
+
+
+class Hop(NamedTuple):
+    """`.key`, `[key]` with a literal key, or any member of a collection."""
+
+    kind: Literal["attribute", "item", "any"]
+    key: str | int = ""
+
+    def __str__(self) -> str:
+        return {"attribute": f".{self.key}", "item": f"[{self.key!a}]", "any": "[*]"}[self.kind]
+
+
+ANY = Hop("any")
+
+
+class Path(NamedTuple):
+    """An expression such as `config.JUDGES[name].ask`."""
+
+    root: str
+    hops: tuple[Hop, ...] = ()
+
+    def __str__(self) -> str:
+        return self.root + "".join(map(str, self.hops))
+
+    def then(self, *hops: Hop) -> "Path":
+        return Path(self.root, self.hops + hops)
+
+
+class Call(NamedTuple):
+    callee: Path
+    arguments: dict[int | str, Path]
+
+
+class Import(NamedTuple):
+    """A local import: the module it loads, the one it binds, and the member it takes from that."""
+
+    loads: str
+    binds: str
+    member: str | None = None
+
+
+@dataclass
+class Usage:
+    digest: str
+    source: str
+    names: bytecode.Names
+    reads: set[Path] = field(default_factory=set)
+    writes: set[Path] = field(default_factory=set)
+    tallies: set[Path] = field(default_factory=set)  # the writes that are `+=` and its kin
+    calls: list[Call] = field(default_factory=list)
+    imports: dict[str, list[Import]] = field(default_factory=lambda: defaultdict(list))
+    aliases: dict[str, Path] = field(default_factory=dict)
+    assignments: Counter[str] = field(default_factory=Counter)
+
+
+_usages: WeakKeyDictionary[CodeType, tuple[int, Usage]] = WeakKeyDictionary()
+
+
+def usage_of(function: FunctionType) -> Usage:
+    code = function.__code__
+    known = _usages.get(code)
+    # Code objects are equal across files, and across edits to comments.
+    if known is None or known[0] != id(code):
+        _usages.pop(code, None)
+        known = _usages[code] = id(code), _analyse(function)
+    return known[1]
+
+
+def _analyse(function: FunctionType) -> Usage:
+    code = function.__code__
+    names = bytecode.names_in(code)
+    if located := sources.locate(function):
+        source, node = located
+        usage = Usage(syntax.tree_digest(node), syntax.shown_source(node, source.lines), names)
+        _read_body(usage, [node.body] if isinstance(node, ast.Lambda) else [*node.body])
+    else:
+        notice = "# The source of the code that ran is not available."
+        usage = Usage(bytecode.fingerprint(code), notice, names)
+        for module in names.modules:
+            _import_whole(usage, module)
+    unseen = {*names.globals, *code.co_freevars} - {path.root for path in usage.reads}
+    usage.reads |= {Path(name) for name in unseen if name.isidentifier()}
+    usage.writes |= set(map(Path, names.rebound))
+    return usage
+
+
+def _read_body(usage: Usage, stack: list[ast.AST]) -> None:
+    inner: set[int] = set()  # the parts of longer paths
+    while stack:
+        node = stack.pop()
+        stack += ast.iter_child_nodes(node)
+        _note(usage, node)
+        if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
+            if id(node) not in inner and (path := _path(node)):
+                usage.reads.add(path)
+                if path.hops and not isinstance(node.ctx, ast.Load):
+                    usage.writes.add(path)
+            if not isinstance(node, ast.Name) and (id(node) in inner or _path(node)):
+                inner.add(id(node.value))
+    usage.aliases = {n: path for n, path in usage.aliases.items() if usage.assignments[n] == 1}
+
+
+def _note(usage: Usage, node: ast.AST) -> None:
+    match node:
+        case ast.Name(name, ast.Store()):
+            usage.assignments[name] += 1
+        case ast.Call():
+            _note_call(usage, node)
+        case ast.AugAssign(target) if path := _path(target):
+            usage.tallies.add(path)
+        case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
+            if value and (path := _path(value)):
+                usage.aliases[name] = path
+        case ast.For(target, values) | ast.comprehension(target, values):
+            last = target.elts[-1] if isinstance(target, ast.Tuple) and target.elts else target
+            if isinstance(last, ast.Name) and (path := _path(values)):
+                usage.aliases[last.id] = path.then(ANY)
+        case ast.Import(aliases):
+            for alias in aliases:
+                bound = alias.name if alias.asname else alias.name.partition(".")[0]
+                usage.imports[alias.asname or bound].append(Import(alias.name, bound))
+        case ast.ImportFrom(module, aliases, level):
+            name = "." * level + (module or "")
+            for alias in aliases:
+                submodule = f"{name}.{alias.name}" if module else name + alias.name
+                usage.imports[alias.asname or alias.name].append(
+                    Import(submodule, name, alias.name)
+                )
+
+
+def _note_call(usage: Usage, call: ast.Call) -> None:
+    if not (callee := _path(call.func)):
+        return
+    given: list[tuple[int | str, ast.expr]] = [*enumerate(call.args)]
+    given += [(keyword.arg, keyword.value) for keyword in call.keywords if keyword.arg]
+    usage.calls.append(Call(callee, {key: path for key, v in given if (path := _path(v))}))
+    name = callee.hops[-1].key if callee.hops else callee.root
+    match name, call.args:
+        case "import_module" | "__import__", [ast.Constant(str(module)), *_]:
+            _import_whole(usage, module)
+        case "setattr", [target, key, _] if path := _path(target):
+            if isinstance(key, ast.Constant) and isinstance(key.value, str):
+                usage.writes.add(path.then(Hop("attribute", key.value)))
+
+
+def _import_whole(usage: Usage, module: str) -> None:
+    usage.imports[f"import {module}"].append(Import(module, module))
+    usage.reads.add(Path(f"import {module}"))
+
+
+def _path(node: ast.AST) -> Path | None:
+    hops: list[Hop] = []
+    while True:
+        match node:
+            case ast.Name(name):
+                return Path(name, tuple(reversed(hops)))
+            case ast.Attribute(node, name):
+                hops.append(Hop("attribute", name))
+            case ast.Subscript(node, ast.Constant(str() | int() as key)):
+                hops.append(Hop("item", key))
+            case ast.Subscript(node, index) if not isinstance(index, ast.Slice):
+                hops.append(ANY)
+            case ast.Call(ast.Attribute(node, "get" | "setdefault")):
+                hops.append(ANY)
+            case ast.Call(ast.Attribute(node, "values" | "items"), []) if not hops:
+                pass
+            case _:
+                return None
