@@ -12,10 +12,8 @@ from fxtr.entity_defns.query.expressions import Expression
 from fxtr.entity_defns.query.schemas import (
     common,
     fields_of,
-    nullable,
     nullable_like,
     position_of,
-    required,
     struct,
 )
 from fxtr.entity_defns.query.trampoline import Recursion, unwind
@@ -32,6 +30,7 @@ from fxtr.entity_defns.schema import (
     Ref,
     Schema,
     Struct,
+    non_null,
     to_plain,
 )
 
@@ -63,9 +62,9 @@ _SIGNATURES: dict[str, dict[tuple[Schema, ...], Schema]] = {
     "length": {(STR,): INT, (BYTES,): INT},
     "slice": {(STR, INT, INT): STR},
     "replace": {(STR, STR, STR): STR},
-    "extract": {(STR, STR, INT): nullable(STR)},
+    "extract": {(STR, STR, INT): Nullable(STR)},
     "split": {(STR, STR): _TEXTS},
-    "join": {(_TEXTS, STR): STR, (ListOf(nullable(STR)), STR): nullable(STR)},
+    "join": {(_TEXTS, STR): STR, (ListOf(Nullable(STR)), STR): Nullable(STR)},
 }
 
 
@@ -141,14 +140,14 @@ def _typed(expression: Expression, operands: list[Bound], type: ArrayType) -> Bo
         schema = settings[1]
     elif operation == "is_in":
         settings = _candidates(expression, schemas[0])
-        schema = nullable(BOOL) if None in settings[0] else nullable_like(BOOL, *schemas)
-    elif operation == "expand" and isinstance(reference := required(schemas[0]), Ref):
+        schema = Nullable(BOOL) if None in settings[0] else nullable_like(BOOL, *schemas)
+    elif operation == "expand" and isinstance(reference := non_null(schemas[0]), Ref):
         from fxtr.entity_defns.query.entity_fields import expansion
 
         entity_type, fields = expansion(reference, *settings)
         settings, schema = (entity_type,), nullable_like(fields, *schemas)
     elif operation in AGGREGATIONS:
-        schema = _aggregation_schema(operation, required(schemas[0]) if schemas else INT)
+        schema = _aggregation_schema(operation, non_null(schemas[0]) if schemas else INT)
     else:
         schema = _schema(operation, schemas, settings)
     if schema is None:
@@ -169,12 +168,12 @@ def _schema(operation: str, schemas: list[Schema], settings: Sequence[Any]) -> S
         case "is_null" | "is_not_null", _:
             return BOOL
         case "fill_null", [first, second]:
-            return common(required(first), second if first != required(first) else required(second))
-        case "when", [condition, chosen] if required(condition) == BOOL:
-            return nullable(chosen)
-        case "when", [condition, chosen, other] if required(condition) == BOOL:
+            return common(non_null(first), second if first != non_null(first) else non_null(second))
+        case "when", [condition, chosen] if non_null(condition) == BOOL:
+            return Nullable(chosen)
+        case "when", [condition, chosen, other] if non_null(condition) == BOOL:
             return common(chosen, other)
-    result = _null_free_schema(operation, [required(schema) for schema in schemas], settings)
+    result = _null_free_schema(operation, [non_null(schema) for schema in schemas], settings)
     return result and nullable_like(result, *schemas)
 
 
@@ -199,7 +198,7 @@ def _null_free_schema(
         case "contains", [ListOf() as items, item] if common(items.item, item):
             return BOOL
         case "get", [ListOf() as items, index] if index == INT:
-            return nullable(items.item)
+            return Nullable(items.item)
         case "slice", [ListOf() as items, start, stop] if start == stop == INT:
             return items
     for wanted, result in _SIGNATURES.get(operation, {}).items():
@@ -219,7 +218,7 @@ def _aggregation_schema(operation: str, given: Schema) -> Schema | None:
     if operation in ("count", "n_unique"):
         return INT
     if operation in ("min", "max"):
-        return nullable(given) if isinstance(given, Primitive | Ref) else None
+        return Nullable(given) if isinstance(given, Primitive | Ref) else None
     if given not in (INT, FLOAT, BOOL):
         return None
     if operation == "sum":
@@ -229,7 +228,7 @@ def _aggregation_schema(operation: str, given: Schema) -> Schema | None:
 
 def _candidates(expression: Expression, operand: Schema) -> tuple[list[Any]]:
     """The constants of `is_in`, as plain values of the operand's schema."""
-    schema, candidates = required(operand), expression.settings[0]
+    schema, candidates = non_null(operand), expression.settings[0]
     if not isinstance(schema, Primitive | Ref):
         raise QueryError(f"is_in() works on primitives and references, not on {operand}.")
     if schema == INT:  # 2.0 equals the int 2, and 2.5 equals no int.
@@ -239,6 +238,6 @@ def _candidates(expression: Expression, operand: Schema) -> tuple[list[Any]]:
             if not isinstance(c, float) or c.is_integer()
         ]
     try:
-        return (list(map(to_plain(nullable(schema)), candidates)),)
+        return (list(map(to_plain(Nullable(schema)), candidates)),)
     except ArrayTypeError as error:
         raise QueryError(f"A candidate of {brief(expression)} does not fit: {error}") from None

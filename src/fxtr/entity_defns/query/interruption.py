@@ -2,39 +2,30 @@
 
 import asyncio
 from collections.abc import Callable
-from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from contextvars import ContextVar, copy_context
+from typing import TypeVar
 
 T = TypeVar("T")
 
-
-@dataclass
-class Work:
-    """What a thread is doing for a task: the cursor that it has open, if any."""
-
-    cursor: Any = None
-
-
-current_work: ContextVar[Work | None] = ContextVar("current_work", default=None)
+# For each statement that this thread has under way for a task, the function that stops it.
+interrupters: ContextVar[list[Callable[[], None]]] = ContextVar("interrupters")
 
 
 async def in_thread(function: Callable[[], T]) -> T:
-    work = Work()
+    under_way: list[Callable[[], None]] = []
 
     def run() -> T:
-        current_work.set(work)
+        interrupters.set(under_way)
         return function()
 
-    running = asyncio.ensure_future(asyncio.to_thread(run))
+    running = asyncio.get_running_loop().run_in_executor(None, copy_context().run, run)
     try:
         return await asyncio.shield(running)
     except asyncio.CancelledError:
-        # An interrupt reaches only a statement that is under way, hence the repeats.
+        # An interrupt reaches only a statement that has begun, hence the repeats.
         while not running.done():
-            if cursor := work.cursor:
-                cursor.interrupt()
+            for interrupt in under_way.copy():
+                interrupt()
             await asyncio.wait([running], timeout=0.02)
-        if not running.cancelled():
-            running.exception()  # marks the interruption as seen
+        running.exception()  # marks the interruption as seen
         raise

@@ -12,8 +12,8 @@ from fxtr.entity_defns.query import plan, stages
 from fxtr.entity_defns.query.errors import QueryError, brief
 from fxtr.entity_defns.query.expressions import Expression, SortKey, as_expression, asc, dim, value
 from fxtr.entity_defns.query.plan import Plan, RowWise
-from fxtr.entity_defns.query.schemas import fields_of, required
-from fxtr.entity_defns.schema import ArrayType, Ref, Struct, as_array_type
+from fxtr.entity_defns.query.schemas import fields_of
+from fxtr.entity_defns.schema import ArrayType, Ref, Struct, as_array_type, non_null
 
 if TYPE_CHECKING:
     import builtins
@@ -63,10 +63,10 @@ class QueryMethods:
         default, all that fit in an array). Where the values are structs, `fields` names the
         references among them to expand (by default, all). A bare `EntityID` needs `as_type`.
         """
-        record = required(self.type.schema)
+        record = non_null(self.type.schema)
         if not isinstance(record, Struct):
             return self.select(value().expand(*fields, as_type=as_type))
-        references = fields or [n for n, part in record.fields if isinstance(required(part), Ref)]
+        references = fields or [n for n, part in record.fields if isinstance(non_null(part), Ref)]
         if not references:
             raise QueryError(f"There is no reference to expand in {record}.")
         kept = {name: value().field(name) for name in fields_of(record)}

@@ -13,28 +13,18 @@ from fxtr.entity_defns.schema import (
     Ref,
     Schema,
     Struct,
+    non_null,
 )
-
-MAX_DEPTH = 48  # Arrow exchanges types up to 64 levels deep, and SQL tables add a few.
-
-
-def required(schema: Schema) -> Schema:
-    return schema.inner if isinstance(schema, Nullable) else schema
-
-
-def nullable(schema: Schema) -> Schema:
-    return schema if isinstance(schema, Nullable) else Nullable(schema)
+from fxtr.entity_defns.schema.parsing import MAX_DEPTH
 
 
 def nullable_like(schema: Schema, *others: Schema) -> Schema:
     """`schema`, made nullable if any of the others is."""
-    return nullable(schema) if any(isinstance(other, Nullable) for other in others) else schema
+    return Nullable(schema) if any(isinstance(other, Nullable) for other in others) else schema
 
 
 def struct(fields: Mapping[str, Schema]) -> Struct:
-    if not fields or not all(isinstance(name, str) for name in fields):
-        raise QueryError(f"A struct needs one or more fields named by text, not {list(fields)}.")
-    return Struct(tuple(sorted(fields.items())))
+    return Struct(tuple(fields.items()))
 
 
 @lru_cache(maxsize=256)
@@ -45,7 +35,7 @@ def fields_of(schema: Struct) -> Mapping[str, Schema]:
 def common(first: Schema, second: Schema) -> Schema | None:
     """The narrowest schema that holds the values of both, if there is one."""
     found: Schema | None = None
-    match required(first), required(second):
+    match non_null(first), non_null(second):
         case a, b if a == b:
             found = a
         case a, b if {a, b} == {INT, FLOAT}:
@@ -90,7 +80,7 @@ def _check_schema(schema: Schema, depth: int) -> None:
         raise QueryError(
             f"A query's values may nest {MAX_DEPTH} levels deep. Flatten them with select()."
         )
-    match required(schema):
+    match non_null(schema):
         case ListOf() as items:
             _check_schema(items.item, depth + 1)
         case Struct() as record:

@@ -14,9 +14,7 @@ from fxtr.entity_defns.query.expressions import Expression, SortKey
 from fxtr.entity_defns.query.schemas import (
     check_distinct,
     common,
-    nullable,
     position_of,
-    required,
     struct,
 )
 from fxtr.entity_defns.schema import (
@@ -26,9 +24,10 @@ from fxtr.entity_defns.schema import (
     ArrayType,
     Dim,
     ListOf,
+    Nullable,
     Primitive,
     Ref,
-    Schema,
+    non_null,
     to_plain,
 )
 
@@ -107,14 +106,25 @@ class Transform:
 
 
 Stage: TypeAlias = (
-    Source | Filter | Select | Sel | Rename | Limit | Aggregate | Join | Unnest | Nest | Sql | Transform
+    Source
+    | Filter
+    | Select
+    | Sel
+    | Rename
+    | Limit
+    | Aggregate
+    | Join
+    | Unnest
+    | Nest
+    | Sql
+    | Transform
 )
 Typed: TypeAlias = tuple[Stage, ArrayType]
 
 
 def filter_stage(type: ArrayType, predicate: Expression) -> Typed:
     bound = bind(predicate, type)
-    if required(bound.schema) != BOOL:
+    if non_null(bound.schema) != BOOL:
         raise QueryError(f"filter() needs a bool, but {brief(predicate)} is {bound.schema}.")
     return Filter(bound), type
 
@@ -139,7 +149,7 @@ def rename_stage(type: ArrayType, names: Mapping[str, str]) -> Typed:
     for old in names:
         position_of(old, type)
     dims = [Dim(names.get(d.name, d.name), d.kind) for d in type.dims]
-    return Rename(), _array_type(dims, type.schema)
+    return Rename(), ArrayType(tuple(dims), type.schema)
 
 
 def limit_stage(type: ArrayType, n: int, order: Sequence[SortKey], ties: str) -> Typed:
@@ -151,7 +161,7 @@ def limit_stage(type: ArrayType, n: int, order: Sequence[SortKey], ties: str) ->
         raise QueryError("ties='all' needs order_by, which says what counts as a tie.")
     keys = [(bind(key.expression, type), key.descending) for key in order]
     for key, _ in keys:
-        if not isinstance(required(key.schema), Primitive | Ref):
+        if not isinstance(non_null(key.schema), Primitive | Ref):
             raise QueryError(f"Cannot sort by {brief(key.written)}, a {key.schema}. Pick a field.")
     return Limit(int(n), keys, ties == "all"), type
 
@@ -170,7 +180,9 @@ def aggregate_stage(
     bound, aggregations = bind_summary(result, type)
     if not aggregations:
         raise QueryError("aggregate() needs an aggregation, such as count() or value().mean().")
-    return Aggregate(list(groups.values()), aggregations, bound), _array_type(dims, bound.schema)
+    return Aggregate(list(groups.values()), aggregations, bound), ArrayType(
+        tuple(dims), bound.schema
+    )
 
 
 def join_stage(
@@ -205,25 +217,18 @@ def join_stage(
         Dim(f"{right_name}_{d.name}", d.kind) if d.name in left.names else d
         for d in (right.dims[position] for position in kept)
     ]
-    matched = nullable(right.schema) if kind == "left" else right.schema
+    matched = Nullable(right.schema) if kind == "left" else right.schema
     schema = struct({left_name: left.schema, right_name: matched})
-    return stage, _array_type([*left.dims, *added], schema)
+    return stage, ArrayType((*left.dims, *added), schema)
 
 
 def unnest_stage(type: ArrayType, name: str) -> Typed:
-    items = required(type.schema)
+    items = non_null(type.schema)
     if not isinstance(items, ListOf):
         raise QueryError(f"unnest() needs lists, not {type.schema}. Pick one with field() first.")
-    return Unnest(), _array_type([*type.dims, Dim(name, int)], items.item)
+    return Unnest(), ArrayType((*type.dims, Dim(name, int)), items.item)
 
 
 def nest_stage(type: ArrayType, name: str) -> Typed:
     dims = tuple(d for d in type.dims if d.name != name)
     return Nest(position_of(name, type)), ArrayType(dims, ListOf(type.schema))
-
-
-def _array_type(dims: Sequence[Dim], schema: Schema) -> ArrayType:
-    if not all(isinstance(d.name, str) and d.name for d in dims):
-        raise QueryError(f"Dimensions are named by text, not {[d.name for d in dims]}.")
-    check_distinct("dimension", [d.name for d in dims])
-    return ArrayType(tuple(dims), schema)

@@ -1,0 +1,110 @@
+"""Arrays as users' SQL sees them, with the columns `dims` and `value`, and its result as an array."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from fxtr.entity_defns.array import Array
+from fxtr.entity_defns.array.arrow import arrow_type, one_chunk
+from fxtr.entity_defns.array.tables import is_list, primitive_of
+from fxtr.entity_defns.errors import ArrayTypeError
+from fxtr.entity_defns.query.database import select, session, with_field_names
+from fxtr.entity_defns.query.errors import QueryError
+from fxtr.entity_defns.query.rows import Rows, array_table
+from fxtr.entity_defns.query.schemas import struct
+from fxtr.entity_defns.query.stages import Sql
+from fxtr.entity_defns.schema import (
+    BYTES,
+    FLOAT,
+    INT,
+    ArrayType,
+    ListOf,
+    Primitive,
+    Ref,
+    Schema,
+    Struct,
+    non_null,
+)
+
+
+def check_binding(stage: Sql, types: Sequence[ArrayType]) -> None:
+    """Resolve the SQL's names and types against empty tables, without running it."""
+    tables = {}
+    for name, type in zip(stage.table_names, types, strict=True):
+        keys = [pa.nulls(0, arrow_type(Primitive(dim.kind))) for dim in type.dims]
+        tables[name] = _sql_table(
+            Rows(type.names, keys, pa.nulls(0, arrow_type(type.schema)), None)
+        )
+    with session(tables) as cursor:
+        cursor.execute(f"DESCRIBE {stage.text}", stage.parameters)
+
+
+def run_sql(stage: Sql, inputs: Sequence[Rows], type: ArrayType) -> Array[Any]:
+    tables = dict(zip(stage.table_names, map(_sql_table, inputs), strict=True))
+    result = select(stage.text, tables, stage.parameters)
+    try:
+        return Array.from_table(type, _as_array_table(result, type))
+    except ArrayTypeError as error:
+        raise QueryError(f"The result of the SQL does not fit {type}: {error}") from None
+
+
+def _sql_name(name: str) -> str:
+    """SQL has no name that is empty or holds NUL, so it sees the symbol for NUL instead."""
+    return name.replace("\0", "␀") or "␀"
+
+
+def _sql_table(rows: Rows) -> pa.Table:
+    dims = pa.nulls(len(rows))
+    if rows.keys:
+        dims = pa.StructArray.from_arrays(rows.keys, list(map(_sql_name, rows.names)))
+    value = rows.value.view(with_field_names(rows.value.type, lambda _, name: _sql_name(name)))
+    return pa.table({"dims": dims, "value": value})
+
+
+def _as_array_table(result: pa.Table, type: ArrayType) -> pa.Table:
+    """The result under the names of `type`. `Array` then checks its values and keys."""
+    wanted: dict[str, Schema] = {"value": type.schema}
+    if type.dims:
+        wanted["dims"] = Struct(tuple((dim.name, Primitive(dim.kind)) for dim in type.dims))
+    elif result.column_names.count("dims") == 1 and result["dims"].null_count == len(result):
+        result = result.drop_columns("dims")
+    given = pa.struct(list(result.schema))
+    named = _respelled(given, struct(wanted), "the result")
+    columns = {
+        field.name: one_chunk(column).view(field.type)
+        for field, column in zip(named, result.columns, strict=True)
+    }
+    keys = {}
+    if type.dims:
+        dims = columns["dims"]
+        keys = dict(zip((field.name for field in dims.type), dims.flatten(), strict=True))
+    return array_table([keys[name] for name in type.names], columns["value"])
+
+
+def _respelled(given: pa.DataType, schema: Schema, path: str) -> pa.DataType:
+    """The same Arrow type with the schema's field names, since SQL ignores their case."""
+    match non_null(schema):
+        case Struct() as record if pa.types.is_struct(given):
+            wanted = {_sql_name(name).lower(): (name, part) for name, part in record.fields}
+            names = [field.name for field in given]
+            if sorted(map(str.lower, names)) != sorted(wanted):
+                raise ArrayTypeError(f"{path} has {names}, but needs {list(record.names)}.")
+            fields = [(*wanted[field.name.lower()], field.type) for field in given]
+            return pa.struct([(n, _respelled(kind, part, repr(n))) for n, part, kind in fields])
+        case ListOf(item) if is_list(given):
+            items = _respelled(given.value_type, item, f"each item of {path}")
+            return pa.large_list(items) if pa.types.is_large_list(given) else given
+        case Ref() if primitive_of(given) == BYTES:
+            return given
+        case wanted_primitive if primitive_of(given) == wanted_primitive:
+            return given
+    widens = (primitive_of(given), non_null(schema)) == (INT, FLOAT)
+    # A bare NULL, or an item of [], has one of these types. Whether it is one shows in the data.
+    if widens or given in (pa.null(), pa.int32()):
+        return given
+    raise ArrayTypeError(
+        f"{path} is {primitive_of(given) or given}, not {schema}. Cast it, or change output_type."
+    )
