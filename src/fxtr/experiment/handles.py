@@ -1,0 +1,57 @@
+"""Handles: arrays that a workflow can name before they exist."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Generic, NoReturn, Self, TypeAlias, TypeVar
+
+from fxtr.entity_defns.array import Array, ArrayTypeError
+from fxtr.entity_defns.query.methods import DeferredSource
+from fxtr.entity_defns.schema import ArrayType, as_array_type
+
+if TYPE_CHECKING:
+    from fxtr.entity_defns.query import Query
+    from fxtr.experiment.graph import Graph
+
+T = TypeVar("T")
+
+
+class ArrayHandle(DeferredSource, Generic[T]):
+    """A node of a workflow's graph. Its type is known at once, its rows later."""
+
+    def __init__(self, graph: "Graph", name: str, identity: str, type: ArrayType) -> None:
+        self.graph = graph
+        self.name = name
+        self.identity = (
+            identity  # unlike a made-up name, the same in whatever order nodes are added
+        )
+        self.type = type
+
+    async def observe(self) -> Array[T]:
+        """Wait for all of the rows."""
+        return await self.graph.host.observe(self)
+
+    async def item(self) -> T:
+        """Wait for the value of a handle that has no dimensions."""
+        if self.type.dims:
+            raise ArrayTypeError(
+                f"item() needs a single value, but {self.name!r} is {self.type}."
+                " Use observe(), or pick one row with sel()."
+            )
+        return (await self.observe()).item()
+
+    def expect_type(self, type: object) -> Self:
+        """Return this handle, or raise ArrayTypeError if it has another type."""
+        expected = as_array_type(type)
+        if not self.type.matches(expected):
+            raise ArrayTypeError(f"Expected {expected}, but {self.name!r} is {self.type}.")
+        return self
+
+    def schedule_query(self, query: "Query") -> "ArrayHandle[Any]":
+        return self.graph.add_query(query)
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(f"{self.name!r} has no value yet. Test `await handle.item()` instead.")
+
+    def __repr__(self) -> str:
+        return f"<ArrayHandle {self.name} {self.type}>"
+
+
+ScalarHandle: TypeAlias = Annotated[ArrayHandle[T], "[]"]
