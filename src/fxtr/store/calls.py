@@ -1,0 +1,39 @@
+"""The calls that a job has on record for one node."""
+
+from collections.abc import Iterable
+
+from fxtr.store.records import ROW_BITS, ROW_MASK, Batch, Entries
+from fxtr.store.store import Store
+
+
+class RecordedCalls:
+    """For each key, the number of the cache entry that the job last made or took."""
+
+    def __init__(self, store: Store, job: str, node: str, first_attempt: int = 1) -> None:
+        self.numbers: dict[bytes, int] = {}
+        for record in store.jobs.records(job, node, "calls", first_attempt):
+            self.numbers.update(zip(record.keys, record.items, strict=True))
+        self.batches = store.cache.batches({n >> ROW_BITS for n in self.numbers.values()})
+        self._cache = store.cache
+        self._entries: dict[int, Entries] = {}
+
+    def load(self, batches: Iterable[int]) -> None:
+        """Read batches in bulk, ahead of locating many calls."""
+        self._entries |= self._cache.entries(id for id in batches if id not in self._entries)
+
+    def locate(self, number: int) -> tuple[Batch, Entries, int]:
+        id = number >> ROW_BITS
+        if id not in self._entries:
+            self.load([id])
+        return self.batches[id], self._entries[id], number & ROW_MASK
+
+    def results(self, *, failed: bool) -> dict[bytes, bytes]:
+        """The cells of the calls that succeeded, or the encoded failures of those that did not."""
+        ids = [id for id, batch in self.batches.items() if batch.failed == failed]
+        self.load(ids)
+        columns = {id: self._entries[id].results for id in ids}
+        return {
+            key: columns[number >> ROW_BITS][number & ROW_MASK]
+            for key, number in (self.numbers.items() if ids else ())
+            if number >> ROW_BITS in columns
+        }

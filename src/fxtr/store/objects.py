@@ -1,0 +1,39 @@
+"""Entities and arrays, stored once under their content IDs."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from fxtr.core.entity_data import UNSAVED, content_id, referenced_ids
+from fxtr.experiment.storage import Objects
+from fxtr.store.database import Database, Session
+
+
+class StoredObjects(Objects):
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def put(self, data: bytes) -> bytes:
+        raw = content_id(data)
+        self._database.write(lambda session: save_objects(session, {raw: data}))
+        return raw
+
+    def get_many(self, ids: Collection[bytes]) -> dict[bytes, bytes]:
+        found = {raw: UNSAVED[raw] for raw in ids if raw in UNSAVED}
+        missing = [raw for raw in ids if raw not in found]
+        found.update(
+            self._database.for_each("SELECT id, data FROM objects WHERE id IN ({})", missing)
+        )
+        return found
+
+
+def save_objects(
+    session: Session, objects: Mapping[bytes, bytes], mentions: Iterable[bytes] = ()
+) -> None:
+    """Save `objects`, and any entities known only to this process that they or `mentions` name."""
+    rows = dict(objects)
+    unread = [*rows.values(), *mentions] if UNSAVED else []
+    while unread:
+        for raw in referenced_ids(unread.pop()):
+            if raw in UNSAVED and raw not in rows:
+                rows[raw] = UNSAVED[raw]
+                unread.append(rows[raw])
+    session.insert("objects (id, data)", sorted(rows.items()), "ON CONFLICT DO NOTHING")
