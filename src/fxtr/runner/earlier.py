@@ -1,0 +1,55 @@
+"""What a resumed job carries over from its earlier attempts."""
+
+from fxtr.runner.sites import Wanted
+from fxtr.runner.tally import Tally
+from fxtr.store.calls import RecordedCalls
+from fxtr.store.records import Progress
+from fxtr.store.store import Store
+
+
+class EarlierAttempts:
+    def __init__(self, store: Store, job: str) -> None:
+        self._store = store
+        self._job = job
+        self._progress = {info.id: progress for info, progress, _ in store.jobs.nodes(job)}
+        self._calls: dict[Tally, RecordedCalls] = {}
+        self._graphs: dict[Tally, dict[bytes, dict[str, str]]] = {}
+        self.cost = sum(progress.cost for progress in self._progress.values())
+        # A null that is retried may become a value, and a workflow may rightly react to that.
+        self._graph_is_fixed = not any(progress.nulled for progress in self._progress.values())
+
+    def spending(self, node: str) -> Progress:
+        before = self._progress.get(node, Progress())
+        return Progress(executed=before.executed, seconds=before.seconds, usage=before.usage)
+
+    def take_kept(self, wanted: Wanted) -> Wanted:
+        """Answer calls with the job's own results, whatever code made them; return the rest."""
+        node = wanted.node
+        recorded = self._calls.get(node.tally)
+        if recorded is None:
+            recorded = RecordedCalls(self._store, self._job, node.tally.info.id)
+            recorded.load(recorded.batches)
+            self._calls[node.tally] = recorded
+        rest, calls, numbers, cells, own = [], [], [], [], 0
+        for position, call in enumerate(wanted.calls):
+            if number := recorded.numbers.get(node.keys[call]):
+                batch, entries, row = recorded.locate(number)
+                if not batch.failed and entries.requests[row] == wanted.requests[position]:
+                    calls.append(call)
+                    numbers.append(number)
+                    cells.append(entries.results[row])
+                    own += batch.job == self._job
+                    continue
+            rest.append(position)
+        node.reuse(calls, numbers, cells, own)
+        return wanted.only(rest)
+
+    def graph(self, tally: Tally, key: bytes) -> dict[str, str]:
+        """The digests of the nodes that one invocation is known to have had."""
+        if tally not in self._graphs:
+            graphs = self._graphs[tally] = {}
+            if self._graph_is_fixed:
+                for record in self._store.jobs.records(self._job, tally.info.id, "graph"):
+                    for each, digests in zip(record.keys, record.items, strict=True):
+                        graphs.setdefault(each, {}).update(digests)
+        return self._graphs[tally].pop(key, {})
