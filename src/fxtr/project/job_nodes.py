@@ -1,0 +1,93 @@
+"""The nodes of a job's graph as its record has them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from fxtr.entity_defns.array import Array
+from fxtr.entity_defns.schema import ArrayType, Dim, type_from_data
+from fxtr.experiment.addresses import parse_keys
+from fxtr.experiment.storage import Objects
+from fxtr.runner.cells import cell_array, decode_all
+from fxtr.store.records import NodeInfo, Progress
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """All the runs of one node: those in a mapped child workflow gain its dimensions in front."""
+
+    path: str  # unique in the job, such as "answer" or "each/answer"; the root's is empty
+    info: NodeInfo
+    progress: Progress
+    parent: "Node | None"
+    type: ArrayType | None  # None for a root that never returned
+    key_length: int  # how many of the type's dimensions tell one call or run from another
+
+    @property
+    def own_type(self) -> ArrayType | None:
+        """The type that the workflow which has this node sees."""
+        return None if self.info.type is None else type_from_data(self.info.type)
+
+    def stack(self, cells: Mapping[bytes, bytes], objects: Objects) -> Array[Any]:
+        """The node's array, from the cell of each call or run."""
+        assert self.type is not None
+        part = ArrayType(self.type.dims[self.key_length :], self.type.schema)
+        if not self.key_length:
+            return cell_array(self.type, cells[b""], objects)
+        keys, found = parse_keys(list(cells)), list(cells.values())
+        order = sorted(range(len(keys)), key=keys.__getitem__)
+        keys, found = [keys[i] for i in order], [found[i] for i in order]
+        if part.dims or self.info.kind != "step":
+            parts = [cell_array(part, cell, objects) for cell in found]
+            pairs = zip(keys, parts, strict=True)
+            keys = [lead + key for lead, each in pairs for key in each.plain_keys()]
+            values = [value for each in parts for value in each.plain_values()]
+        else:
+            values = decode_all(found)
+        return Array.from_plain(self.type, keys, values).with_entities(objects)
+
+
+def read_nodes(rows: Iterable[tuple[NodeInfo, Progress, int]], first_attempt: int) -> list[Node]:
+    """Nodes in the order that they were added, each after its workflow."""
+    recorded = [row for row in rows if row[2] >= first_attempt]
+    names = _unique_names(recorded)
+    nodes: dict[str, Node] = {}
+
+    def build(info: NodeInfo, progress: Progress) -> None:
+        parent = nodes[info.parent] if info.parent else None
+        outer = parent.type.dims[: parent.key_length] if parent and parent.type else ()
+        type = None if info.type is None else _behind(outer, type_from_data(info.type))
+        path = f"{parent.path}/{names[info.id]}".removeprefix("/") if parent else ""
+        nodes[info.id] = Node(path, info, progress, parent, type, len(outer) + info.call_dims)
+
+    while recorded:  # positions from different attempts may put a node before its workflow
+        later = []
+        for row in recorded:
+            if row[0].parent is None or row[0].parent in nodes:
+                build(*row[:2])
+            else:
+                later.append(row)
+        recorded = later if len(later) < len(recorded) else []
+    return list(nodes.values())
+
+
+def _unique_names(rows: list[tuple[NodeInfo, Progress, int]]) -> dict[str, str]:
+    """A name goes to the latest attempt's node, and to a named node rather than an input."""
+    taken: dict[str | None, set[str]] = {}
+    names = {}
+    for info, _, _ in sorted(rows, key=lambda row: (-row[2], row[0].kind == "input")):
+        names[info.id] = _unused(info.name, taken.setdefault(info.parent, set()))
+    return names
+
+
+def _behind(outer: tuple[Dim, ...], type: ArrayType) -> ArrayType:
+    taken = {dim.name for dim in outer}
+    own = tuple(Dim(_unused(dim.name, taken), dim.kind) for dim in type.dims)
+    return ArrayType(outer + own, type.schema)
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    candidates = (name if number == 1 else f"{name}_{number}" for number in count(1))
+    taken.add(found := next(each for each in candidates if each not in taken))
+    return found

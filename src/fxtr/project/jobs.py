@@ -1,0 +1,286 @@
+"""Reading a past or running job."""
+
+import difflib
+import html
+from dataclasses import dataclass
+from typing import Any, Literal, Self, TypeVar, overload
+
+import msgspec
+
+from fxtr.core.entities import BoundID
+from fxtr.core.entity_data import EntityID
+from fxtr.entity_defns.array import Array
+from fxtr.entity_defns.codec import bind
+from fxtr.experiment.addresses import Address, Key, key_texts
+from fxtr.project.errors import JobNotFinishedError, JobNotFoundError, ProjectClientError
+from fxtr.project.job_calls import (
+    CallRecord,
+    FailureGroup,
+    explain,
+    group_failures,
+    key_at,
+    read_call,
+    read_failure,
+)
+from fxtr.project.job_nodes import Node, read_nodes
+from fxtr.project.summaries import headline, progress_rows, text_table
+from fxtr.runner.cells import NULL
+from fxtr.store.calls import RecordedCalls
+from fxtr.store.records import Conflict, Failure, JobRow, JobSpec, Usage, add_usage
+from fxtr.store.store import Store
+
+E = TypeVar("E")
+State = Literal["running", "succeeded", "stopped"]
+
+
+class JobID(str):
+    """A job's UUID, as text."""
+
+    __slots__ = ()
+
+    def __new__(cls, uuid: object) -> Self:
+        return super().__new__(cls, str(uuid))
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    job_id: JobID
+    state: State
+    result: BoundID[Array[Any]] | None
+    reason: str | None  # why it stopped
+    errors: dict[str, Failure]  # by workflow address
+    step_errors: dict[str, Failure]  # by cache address
+    cache_conflicts: list[Conflict]
+
+    @property
+    def failed(self) -> bool:
+        return self.state == "stopped" and bool(self.errors or self.step_errors)
+
+
+class Job:
+    """A job as its store has it. One that has not succeeded is read afresh each time."""
+
+    def __init__(self, store: Store, row: JobRow) -> None:
+        self.store = store
+        self.job_id = JobID(row.id)
+        self.short_id = row.id[:8]
+        self.spec: JobSpec = row.spec
+        self._row = row
+
+    @classmethod
+    def find(cls, store: Store, name: object = "latest") -> "Job":
+        """By its ID, the start of its ID, or "latest"."""
+        text = str(name).strip().lower()
+        rows = store.jobs.find("", 1) if text == "latest" else store.jobs.find(text or "?", 5)
+        if not rows:
+            what = "There is no job yet" if text == "latest" else f"No job ID starts with {text!r}"
+            raise JobNotFoundError(f"{what} in {store.database.description}. See: fxtr jobs list")
+        if len(rows) > 1:
+            listing = ", ".join(row.id[:13] for row in rows)
+            raise JobNotFoundError(f"Several job IDs start with {text!r} ({listing}). Give more.")
+        return cls(store, rows[0])
+
+    @property
+    def row(self) -> JobRow:
+        if self._row.state != "succeeded":
+            self._row = Job.find(self.store, self.job_id)._row
+        return self._row
+
+    @property
+    def workflow_name(self) -> str:
+        return self.spec.workflow
+
+    @property
+    def root(self) -> str:
+        return self.spec.root
+
+    @property
+    def state(self) -> State:
+        return self.row.state
+
+    @property
+    def reason(self) -> str | None:
+        row = self.row
+        if row.outcome is None:
+            return None if row.alive else "Its process ended without warning."
+        return row.outcome.reason
+
+    @property
+    def status(self) -> JobStatus:
+        row = self.row
+        outcome, step_errors = row.outcome, {}
+        for node in self.nodes():
+            if node.info.kind == "step" and node.progress.failed:
+                step_errors |= self._step_errors(node)
+        result = bind(outcome.result, Array) if outcome and outcome.result else None
+        errors = outcome.errors if outcome else {}
+        return JobStatus(
+            self.job_id, row.state, result, self.reason, errors, step_errors, self.conflicts()
+        )
+
+    @property
+    def result(self) -> Array[Any]:
+        """What the workflow returned. Raises JobNotFinishedError until the job has succeeded."""
+        outcome = self.row.outcome
+        if outcome is None or outcome.result is None:
+            raise JobNotFinishedError(self)
+        result: Array[Any] = self.store.objects.load(EntityID(outcome.result), Array)
+        return result
+
+    @property
+    def usage(self) -> dict[str, Usage]:
+        """Requests, tokens and cost by model, over all attempts."""
+        total: dict[str, Usage] = {}
+        for _, progress, _ in self.store.jobs.nodes(self.job_id):
+            add_usage(total, progress.usage)
+        return total
+
+    @overload
+    def load(self, reference: EntityID, as_type: type[E]) -> E: ...
+    @overload
+    def load(self, reference: BoundID[E]) -> E: ...
+    @overload
+    def load(self, reference: EntityID) -> Any: ...
+    def load(self, reference: EntityID, as_type: type | None = None) -> Any:
+        """The entity behind a reference in one of the job's arrays."""
+        return self.store.objects.load(reference, as_type)
+
+    def nodes(self) -> list[Node]:
+        """The root workflow, then every node in the order that it was added."""
+        return read_nodes(self.store.jobs.nodes(self.job_id), self._first_attempt())
+
+    def node(self, name: "str | Node") -> Node:
+        """By its path, such as "each/answer", or by its name if only one node has that."""
+        if isinstance(name, Node):
+            return name
+        nodes = self.nodes()
+        found = [node for node in nodes if node.path == name]
+        found = found or [node for node in nodes if node.path.endswith(f"/{name}")]
+        if len(found) == 1:
+            return found[0]
+        paths = [node.path for node in found or nodes if node.path]
+        listing = ", ".join(difflib.get_close_matches(name, paths, n=30, cutoff=0))
+        problem = "several nodes" if found else "no node"
+        raise ProjectClientError(
+            f"Job {self.short_id} has {problem} named {name!r}. Try: {listing}"
+        )
+
+    def array(self, name: "str | Node") -> Array[Any]:
+        """The finished rows of a node or input."""
+        node = self.node(name)
+        if node.info.kind == "step":
+            cells = self._step_cells(node)
+        else:
+            records = self.store.jobs.records(
+                self.job_id, node.info.id, "values", self._first_attempt()
+            )
+            cells = {k: c for each in records for k, c in zip(each.keys, each.items, strict=True)}
+        if not cells and (source := self._stand_in(node)):
+            return self.array(source)
+        if node.type is None or not (cells or node.type.dims):
+            raise ProjectClientError(f"{node.path or 'The result'} has no value yet in this job.")
+        return node.stack(cells, self.store.objects) if cells else Array.from_items([], node.type)
+
+    def calls(self, node: "str | Node") -> RecordedCalls:
+        return RecordedCalls(
+            self.store, self.job_id, self.node(node).info.id, self._first_attempt()
+        )
+
+    def call(self, node: "str | Node", key: Key = ()) -> CallRecord:
+        """The result or failure, logs, time and source of one call of a step."""
+        node, [text] = self.node(node), key_texts([key])
+        recorded = self.calls(node)
+        if text not in recorded.numbers:
+            raise ProjectClientError(f"{node.path} has no finished call with the key {key!r}.")
+        return read_call(self.store, node, recorded, text)
+
+    def call_at(self, address: str) -> CallRecord:
+        parsed = Address.parse(address)
+        for node in self.nodes():
+            if node.info.kind == "step":
+                recorded = self.calls(node)
+                if (key := key_at(parsed, recorded)) is not None:
+                    return read_call(self.store, node, recorded, key)
+        raise ProjectClientError(
+            f"Job {self.short_id} has no finished call at {address}. See: fxtr cache list"
+        )
+
+    def why(self, call: "str | CallRecord") -> str:
+        """Why the call at an address ran, or which job it was reused from."""
+        if isinstance(call, str):
+            for conflict in self.conflicts():
+                if Address.parse(conflict.cache_address) == Address.parse(call):
+                    return f"Held back, since it would replace a saved result: {conflict.reason}."
+            call = self.call_at(call)
+        return explain(self.store, self.job_id, call)
+
+    def failures(self) -> list[FailureGroup]:
+        """Failed calls by node and cause, including those that were given None."""
+        return [
+            group
+            for node in self.nodes()
+            if node.info.kind == "step" and (node.progress.failed or node.progress.nulled)
+            for group in group_failures(node, self.calls(node))
+        ]
+
+    def conflicts(self) -> list[Conflict]:
+        return [
+            conflict
+            for node in self.nodes()
+            if node.progress.held
+            for record in self.store.jobs.records(
+                self.job_id, node.info.id, "conflicts", self._row.attempt
+            )
+            for conflict in msgspec.convert(record.items, list[Conflict])
+        ]
+
+    def _first_attempt(self) -> int:
+        """A job that succeeded is its last attempt. Until then, earlier ones may know more."""
+        row = self.row
+        return row.attempt if row.state == "succeeded" else 1
+
+    def _step_cells(self, node: Node) -> dict[bytes, bytes]:
+        recorded = self.calls(node)
+        cells = recorded.results(failed=False)
+        if node.progress.nulled:
+            failed = recorded.results(failed=True).items()
+            cells |= {key: NULL for key, cell in failed if not read_failure(cell).is_interruption}
+        return cells
+
+    def _stand_in(self, node: Node) -> Node | None:
+        """A child's input is a node of its parent; a workflow's result is one of its own."""
+        source = node.progress.result or (
+            node.info.kind == "input" and node.info.inputs.get(node.info.name)
+        )
+        return next((each for each in self.nodes() if each.info.id == source), None)
+
+    def _step_errors(self, node: Node) -> dict[str, Failure]:
+        recorded = self.calls(node)
+        calls = [
+            read_call(self.store, node, recorded, key) for key in recorded.results(failed=True)
+        ]
+        return {
+            str(c.address): c.failure for c in calls if c.failure and not c.failure.is_interruption
+        }
+
+    def __repr__(self) -> str:
+        lines = [headline(self.row), text_table(self._progress_rows())]
+        lines.append(repr(self.result) if self.state == "succeeded" else self.reason or "")
+        return "\n".join(filter(None, lines))
+
+    def _repr_html_(self) -> str:
+        def line(cells: list[str], tag: str) -> str:
+            return "<tr>" + "".join(f"<{tag}>{html.escape(c)}</{tag}>" for c in cells) + "</tr>"
+
+        header, *rows = self._progress_rows()
+        ending = html.escape(self.reason or "")
+        caption = html.escape(headline(self.row))
+        return (
+            f'<table class="tex2jax_ignore mathjax_ignore"><caption>{caption}</caption>'
+            f"{line(header, 'th')}{''.join(line(row, 'td') for row in rows)}</table>"
+            + (self.result._repr_html_() if self.state == "succeeded" else f"<p>{ending}</p>")
+        )
+
+    def _progress_rows(self) -> list[list[str]]:
+        steps = [node for node in self.nodes() if node.info.kind == "step"]
+        return progress_rows([(node.path, node.progress) for node in steps])

@@ -1,0 +1,77 @@
+"""What went wrong in a job, and how to carry on."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterator
+
+from fxtr.entity_defns.display import cell_text
+from fxtr.project.job_calls import FailureGroup
+from fxtr.project.jobs import Job
+from fxtr.project.summaries import printable
+from fxtr.runner.reasons import counted
+from fxtr.store.records import Conflict, Failure
+
+_SHOWN_CAUSES = 8
+_SHOWN_KEYS = 5
+
+
+def trouble_report(job: Job) -> str:
+    """One traceback for each distinct error, then the ways on. Empty if all went well."""
+    status = job.status
+    by_cause: dict[tuple[str, str], list[tuple[str, Failure]]] = {}
+    for address, failure in status.errors.items():
+        by_cause.setdefault(failure.cause, []).append((address, failure))
+    causes = [*map(_workflow_error, by_cause.values()), *map(_failed_calls, job.failures())]
+    parts = causes[:_SHOWN_CAUSES]
+    if len(causes) > _SHOWN_CAUSES:
+        more = counted(len(causes) - _SHOWN_CAUSES, "other error")
+        parts.append(f"… and {more}: fxtr jobs logs {job.short_id}")
+    if status.cache_conflicts:
+        parts.append(_conflicts(status.cache_conflicts))
+    if status.state == "stopped":
+        parts.append("\n".join([f"Job {job.short_id} stopped. {status.reason}", *ways_on(job)]))
+    return printable("\n\n".join(parts))
+
+
+def ways_on(job: Job) -> Iterator[str]:
+    status, id = job.status, job.short_id
+    if status.errors:
+        yield "Correct the error and launch it again: finished calls are reused."
+    elif status.cache_conflicts:
+        yield f"To rerun them:  fxtr resume {id} --overwrite-cache-conflicts"
+        if any(conflict.old_identity for conflict in status.cache_conflicts):
+            yield f"To keep them, if the code change is harmless:  fxtr cache keep {id}"
+    else:
+        yield f"Finished calls are saved. To carry on, launch it again or run:  fxtr resume {id}"
+
+
+def _workflow_error(failures: list[tuple[str, Failure]]) -> str:
+    address, failure = failures[0]
+    others = f" and {len(failures) - 1:,} more" if len(failures) > 1 else ""
+    return f"Workflow {cell_text(address, 200)}{others}:\n{_indented(failure)}"
+
+
+def _failed_calls(group: FailureGroup) -> str:
+    node = group.node
+    names = node.type.names if node.type else ()
+    keys = [
+        ", ".join(f"{name}={part!r:.60}" for name, part in zip(names, key, strict=False))
+        for key in group.keys[:_SHOWN_KEYS]
+    ]
+    more = [f"… and {len(group.keys) - _SHOWN_KEYS:,} more"] * (len(group.keys) > _SHOWN_KEYS)
+    outcome = "failed and gave None" if node.progress.nulled else "failed"
+    lines = [f"{node.path}: {counted(len(group.keys), 'call')} {outcome}"]
+    lines += [f"  at {key}" for key in keys if key] + [f"  {line}" for line in more]
+    return "\n".join([*lines, _indented(group.failure)])
+
+
+def _conflicts(conflicts: list[Conflict]) -> str:
+    counts = Counter((conflict.step_name, conflict.reason) for conflict in conflicts)
+    return "\n".join(
+        f"{step}: {counted(count, 'saved call')} no longer valid. Changed: {reason}."
+        for (step, reason), count in counts.most_common(_SHOWN_CAUSES)
+    )
+
+
+def _indented(failure: Failure) -> str:
+    return textwrap.indent(failure.traceback.rstrip(), "    ")
