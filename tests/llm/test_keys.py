@@ -1,0 +1,86 @@
+import asyncio
+import dataclasses
+import os
+import traceback
+
+import pytest
+
+from fxtr import llm
+from fxtr.entity_defns.codec import encode_entity
+from tests.llm.server import Error, Say
+
+KEY = "an-odd-key-0123456789-of-no-known-shape"
+
+
+def ask(model, **options):
+    return asyncio.run(llm.generate(model, "Hi", **options))
+
+
+def test_another_server_gets_nothing_meant_for_the_provider(server, model):
+    for name in ("API_KEY", "AUTH_TOKEN", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        os.environ[f"{model.provider.upper()}_{name}"] = KEY
+    os.environ[f"{model.provider.upper()}_CUSTOM_HEADERS"] = f"X-Pass: {KEY}\nauthorization: {KEY}"
+    ask(model)
+    ask(dataclasses.replace(llm.Model(model.name), base_url=server.url))
+    assert len(server.requests) == 2
+    assert KEY not in repr(server.requests)
+
+
+def test_a_named_key_is_sent_and_can_change(server, model):
+    model = dataclasses.replace(model, api_key_env="LAB")
+    for key in (KEY, f" {KEY}2\n"):
+        os.environ["LAB"] = key
+        ask(model)
+        assert any(value.endswith(key.strip()) for value in server.requests[-1].headers.values())
+
+
+def test_the_sdks_address_variable_is_honoured_and_is_part_of_the_model(server, model):
+    prefix = model.provider.upper()
+    official = llm.Model(model.name)
+    os.environ.update({f"{prefix}_BASE_URL": server.url, f"{prefix}_API_KEY": KEY})
+    assert llm.Model(model.name) == model != official
+    ask(model.name)
+    assert KEY in repr(server.requests[0].headers)
+
+
+def test_a_missing_key_names_its_variable(server, model):
+    os.environ[f"{model.provider.upper()}_BASE_URL"] = server.url
+    with pytest.raises(llm.FatalModelError, match=f"Set {model.provider.upper()}_API_KEY"):
+        ask(model.name)
+    assert not server.requests
+
+
+def test_a_key_that_the_server_echoes_is_not_shown(server, model):
+    os.environ["LAB"] = KEY
+    server.script(Error(401, f"Incorrect API key provided: {KEY}"))
+    with pytest.raises(llm.FatalModelError, match="came from LAB") as caught:
+        ask(dataclasses.replace(model, api_key_env="LAB"))
+    assert KEY not in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_key_that_a_tool_prints_is_not_stored(server, model):
+    def shell(command: str) -> str:
+        return f"LAB={KEY}"
+
+    os.environ["LAB"] = KEY
+    server.script(Say("", (("shell", {"command": f"echo {KEY}"}),)), Say(f"It is {KEY}."))
+    transcript = ask(dataclasses.replace(model, api_key_env="LAB"), tools=[shell])
+    assert KEY.encode() not in encode_entity(transcript)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"base_url": f"http://me:{KEY}@localhost/v1"},
+        {"base_url": f"http://localhost/v1?code={KEY}"},
+        {"api_key_env": KEY},
+        {"api_key_env": "gsk_" + "a1" * 20},
+        {"extra": {"api_key": KEY}},
+        {"extra": {"headers": [{"Authorization": KEY}]}},
+        {"extra": {"user": "sk-" + "a1" * 20}},
+    ],
+)
+def test_a_credential_in_the_settings_is_refused(settings):
+    with pytest.raises(ValueError, match="environment variable") as caught:
+        llm.Model("openai/small", **settings)
+    assert KEY not in str(caught.value)
