@@ -22,7 +22,11 @@ class ArrayHandle(DeferredSource, Generic[T]):
         self.identity = (
             identity  # unlike a made-up name, the same in whatever order nodes are added
         )
-        self.type = type
+        self._type = type
+
+    @property
+    def type(self) -> ArrayType:
+        return self._type
 
     async def observe(self) -> Array[T]:
         """Wait for all of the rows."""

@@ -22,6 +22,7 @@ from fxtr.entity_defns.schema import (
 from fxtr.experiment.handles import ArrayHandle
 
 _MISSING: Any = inspect.Parameter.empty
+EntityClass = type[DataclassEntity]
 
 
 class SignatureError(TypeError):
@@ -41,7 +42,7 @@ class Form(Enum):
 class Parameter:
     type: ArrayType | None  # None only in a workflow, which then takes whatever it is given
     form: Form
-    entity_type: "type[DataclassEntity] | None" = None
+    entity_type: EntityClass | None = None
     required: bool = True
 
 
@@ -168,7 +169,7 @@ def _declared_type(spec: object) -> ArrayType:
     return ArrayType((), _entity_or_schema(spec)[1])
 
 
-def _entity_or_schema(annotation: Any) -> tuple[type[DataclassEntity] | None, Schema]:
+def _entity_or_schema(annotation: Any) -> tuple[EntityClass | None, Schema]:
     """An entity class, perhaps nullable, stands for a reference to one."""
     members = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else [annotation]
     kind, *others = [member for member in members if member is not NoneType] or [NoneType]

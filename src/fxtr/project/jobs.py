@@ -108,7 +108,8 @@ class Job:
     @property
     def status(self) -> JobStatus:
         row = self.row
-        outcome, step_errors = row.outcome, {}
+        outcome = row.outcome
+        step_errors: dict[str, Failure] = {}
         for node in self.nodes():
             if node.info.kind == "step" and node.progress.failed:
                 step_errors |= self._step_errors(node)

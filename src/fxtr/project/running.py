@@ -29,13 +29,16 @@ from fxtr.store.database import StoreError
 T = TypeVar("T")
 OnResult = Callable[[EntityStorage, Array[Any]], Awaitable[object]]
 
+# The command line runs a user's script with a client of its own, to plan or adjust the launches.
+CLIENT_CLASS = contextvars.ContextVar("fxtr_client_class", default=ProjectClient)
+
 
 @asynccontextmanager
 async def open_local_client(
     anchor: PathLike | None = None, *, max_concurrency: int | None = None
 ) -> AsyncIterator[ProjectClient]:
     """A client for the project that holds the path `anchor`."""
-    client = ProjectClient(Project.find(anchor), max_concurrency)
+    client = CLIENT_CLASS.get()(Project.find(anchor), max_concurrency)
     try:
         yield client
     finally:

@@ -83,7 +83,7 @@ def conform(array: Array[Any], type: ArrayType) -> Array[Any]:
         return array
     keys, values = array.plain_keys(), array.plain_values()
     keys, order = rekey(keys, range(len(keys)), array.type.names, type.names)
-    conformed = Array.from_plain(type, keys, [values[row] for row in order])
+    conformed: Array[Any] = Array.from_plain(type, keys, [values[row] for row in order])
     return conformed if array.entities is None else conformed.with_entities(array.entities)
 
 

@@ -205,7 +205,7 @@ class Invocation:
 
     async def _wait(self, rows: Rows) -> None:
         arrived: asyncio.Future[None] = self.run.agenda.loop.create_future()
-        rows.when_done(lambda: arrived.done() or arrived.set_result(None))
+        rows.when_done(lambda: None if arrived.done() else arrived.set_result(None))
         await self._idle_until(arrived)
 
     async def _idle_until(self, event: asyncio.Future[None]) -> None:

@@ -69,7 +69,7 @@ class JobRun:
         self.is_plan = saving is None
         self.forecast = Forecast() if self.is_plan else None
         self.journal = saving or Journal()
-        self.attempt_id = saving and (saving.owner.job, saving.attempt)
+        self.attempt_id = (saving.owner.job, saving.attempt) if saving else None
         resumed = saving is not None and saving.attempt > 1
         self.earlier = EarlierAttempts(store, saving.owner.job) if saving and resumed else None
         self.agenda = Agenda(self._turn)
