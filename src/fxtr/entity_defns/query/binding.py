@@ -40,8 +40,8 @@ AGGREGATIONS = frozenset(
 
 # Operations that some values make fail. They are computed only for the rows that need them.
 FALLIBLE = frozenset(
-    ["+", "-", "*", "/", "//", "%", "negate", "abs", "round", "sqrt", "log", "exp"]
-    + ["cast", "expand", "matches", "extract", "get", "slice"]
+    {"+", "-", "*", "/", "//", "%", "negate", "abs", "round", "sqrt", "log", "exp"}
+    | {"cast", "expand", "matches", "extract", "get"}
 )
 
 _ARITHMETIC: dict[tuple[Schema, ...], Schema] = {(INT, INT): INT, (FLOAT, FLOAT): FLOAT}

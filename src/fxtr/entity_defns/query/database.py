@@ -15,7 +15,7 @@ from fxtr.entity_defns.query.errors import QueryError
 from fxtr.entity_defns.query.interruption import interrupters
 
 _SETTINGS: dict[str, Any] = {
-    # Floats add up to the same bits only in the same order. Each query still has its caller's thread.
+    # Floats add up to the same bits only in one order. Each query runs in its caller's thread.
     "threads": 1,
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import reduce
 from typing import Any, assert_never
 
 import numpy as np
@@ -15,14 +16,15 @@ import pyarrow.compute as pc
 
 from fxtr.core.entity_data import EntitySource
 from fxtr.entity_defns.array import Array
-from fxtr.entity_defns.array.arrow import arrow_type
+from fxtr.entity_defns.array.arrow import int_column
 from fxtr.entity_defns.query import stages
+from fxtr.entity_defns.query.columns import constant
 from fxtr.entity_defns.query.entity_fields import merged_source
 from fxtr.entity_defns.query.errors import QueryError
 from fxtr.entity_defns.query.plan import Plan, shared_stages
 from fxtr.entity_defns.query.rows import Rows
 from fxtr.entity_defns.query.trampoline import Recursion, unwind
-from fxtr.entity_defns.schema import ArrayType
+from fxtr.entity_defns.schema import INT, STR
 
 
 def execute(
@@ -42,8 +44,6 @@ def execute(
         for earlier in node.inputs:
             inputs.append((yield run(earlier)))
         rows = replace(_run_stage(node, inputs, entities), names=node.type.names)
-        if not node.type.dims:
-            rows = _only_row(rows)
         if node in shared:
             kept[node] = rows
         return rows
@@ -69,16 +69,17 @@ def _run_stage(node: Plan, inputs: list[Rows], entities: EntitySource | None) ->
             return replace(rows, value=rows.evaluate(stage.expression))
         case stages.Sel():
             for position, key in stage.keys.items():
-                rows = rows.where(pc.equal(rows.keys[position], key))
+                wanted = constant(key, STR if isinstance(key, str) else INT)
+                rows = rows.where(pc.equal(rows.keys[position], wanted))
             return replace(rows, keys=[k for i, k in enumerate(rows.keys) if i not in stage.keys])
         case stages.Limit():
             return _limit(stage, rows.compact())
         case stages.Unnest():
             return _unnest(rows.compact())
         case stages.Nest():
-            return _nest(stage.position, rows.compact(), node.type)
+            return _nest(stage.position, rows.compact())
         case stages.Transform():
-            return Rows.of(_transform(stage, rows.to_array(node.inputs[0].type), node), entities)
+            return Rows.of(_transform(stage, inputs, node), entities)
         case stages.Aggregate():
             from fxtr.entity_defns.query.relational import aggregate
 
@@ -86,36 +87,21 @@ def _run_stage(node: Plan, inputs: list[Rows], entities: EntitySource | None) ->
         case stages.Join():
             from fxtr.entity_defns.query.relational import join
 
-            return join(stage, rows.compact(), inputs[1].compact(), node.type)
+            return join(stage, rows.compact(), inputs[1].compact())
     assert_never(stage)
-
-
-def _only_row(rows: Rows) -> Rows:
-    rows = rows.compact()
-    if len(rows) != 1:
-        raise QueryError(
-            f"An array with no dimensions has exactly one row, but the query gives {len(rows)}. "
-            "Check the keys given to sel(), or keep a dimension."
-        )
-    return rows
 
 
 def _limit(stage: stages.Limit, rows: Rows) -> Rows:
     count = min(stage.count, len(rows))
     if not stage.order or count in (0, len(rows)):
-        return rows.take(pa.array(np.arange(count)))
+        return rows.take(int_column(np.arange(count)))
     columns = [rows.evaluate(key) for key, _ in stage.order]
     chosen = _sorted_positions(columns, [descending for _, descending in stage.order])[:count]
-    keep = np.zeros(len(rows), bool)
-    keep[chosen.to_numpy()] = True
     if stage.keep_ties:
-        tied = np.ones(len(rows), bool)
-        for column in columns:
-            last = column[chosen[-1].as_py()]
-            same = pc.equal(column, last).fill_null(False) if last.is_valid else column.is_null()
-            tied &= same.to_numpy(zero_copy_only=False)
-        keep |= tied
-    return rows.where(pa.array(keep))
+        lasts = [(column, column[chosen[-1].as_py()]) for column in columns]
+        same = [pc.equal(each, last) if last.is_valid else each.is_null() for each, last in lasts]
+        chosen = pa.concat_arrays([chosen, pc.indices_nonzero(reduce(pc.and_, same))]).unique()
+    return rows.take(chosen.sort())
 
 
 def _sorted_positions(columns: list[pa.Array], descending: list[bool]) -> pa.Array:
@@ -127,29 +113,30 @@ def _sorted_positions(columns: list[pa.Array], descending: list[bool]) -> pa.Arr
 
 
 def _unnest(rows: Rows) -> Rows:
-    lengths = pc.list_value_length(rows.value).fill_null(0).to_numpy().astype(np.int64)
+    lengths = np.from_dlpack(pc.list_value_length(rows.value).fill_null(constant(0, INT)))
     parents = np.repeat(np.arange(len(rows)), lengths)
     positions = np.arange(len(parents)) - (np.cumsum(lengths) - lengths)[parents]
-    keys = [*(key.take(parents) for key in rows.keys), pa.array(positions)]
+    keys = [*(key.take(int_column(parents)) for key in rows.keys), int_column(positions)]
     return replace(rows, keys=keys, value=rows.value.flatten())
 
 
-def _nest(position: int, rows: Rows, type: ArrayType) -> Rows:
+def _nest(position: int, rows: Rows) -> Rows:
     is_last = position == len(rows.keys) - 1
     rows = replace(rows, keys=[key for i, key in enumerate(rows.keys) if i != position])
-    if rows.keys and not is_last:
+    if not is_last:
         rows = rows.take(_sorted_positions(list(rows.keys), [False] * len(rows.keys)))
-    opens_list = np.arange(len(rows)) == 0
-    for key in rows.keys:
-        opens_list[1:] |= pc.not_equal(key[1:], key[:-1]).to_numpy(zero_copy_only=False)
-    starts = np.flatnonzero(opens_list) if rows.keys else np.zeros(1, np.int64)
-    lists = pa.LargeListArray.from_arrays(np.append(starts, len(rows)), rows.value)
-    keys = [key.take(starts) for key in rows.keys]
-    return replace(rows, keys=keys, value=lists.cast(arrow_type(type.schema)))
+    starts = [0] if len(rows) or not rows.keys else []
+    if rows.keys and len(rows) > 1:
+        changes = reduce(pc.or_, (pc.not_equal(key[1:], key[:-1]) for key in rows.keys))
+        starts += [before + 1 for before in pc.indices_nonzero(changes).to_pylist()]
+    lists = pa.LargeListArray.from_arrays(int_column([*starts, len(rows)]), rows.value)
+    return replace(rows, keys=[key.take(int_column(starts)) for key in rows.keys], value=lists)
 
 
-def _transform(stage: stages.Transform, array: Array[Any], node: Plan) -> Array[Any]:
-    result = stage.function(array, **stage.options)
+def _transform(stage: stages.Transform, inputs: list[Rows], node: Plan) -> Array[Any]:
+    first, *others = map(Rows.to_array, inputs, [earlier.type for earlier in node.inputs])
+    tables = dict(zip(stage.table_names, others, strict=True))
+    result = stage.function(first, **tables, **stage.options)
     if not isinstance(result, Array) or result.type != node.type:
         given = result.type if isinstance(result, Array) else type(result).__name__
         raise QueryError(f"The function of transform() must return {node.type}, not {given}.")

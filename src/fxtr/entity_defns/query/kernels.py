@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fxtr.entity_defns.array.arrow import arrow_type
 from fxtr.entity_defns.query.binding import Bound
+from fxtr.entity_defns.query.columns import Column, column_of, constant, convert, only_where
 from fxtr.entity_defns.query.errors import QueryError
 from fxtr.entity_defns.query.schemas import common
 from fxtr.entity_defns.schema import (
@@ -23,9 +24,6 @@ from fxtr.entity_defns.schema import (
     Schema,
     non_null,
 )
-
-# A constant stays a scalar, except as the first operand of an operation that has only constants.
-Column: TypeAlias = Any
 
 _COMPARISONS = {
     "==": pc.equal,
@@ -41,7 +39,7 @@ def _remainder(dividend: Column, divisor: Column) -> Column:
     if pa.types.is_floating(dividend.type):
         return _in_sql("{0} % {1}", [dividend, divisor], FLOAT)
     # The smallest int has no quotient by -1, though it has a remainder.
-    divisor = pc.if_else(pc.equal(divisor, -1), 1, divisor)
+    divisor = pc.if_else(pc.equal(divisor, constant(-1, INT)), constant(1, INT), divisor)
     return pc.subtract(dividend, pc.multiply(pc.divide_checked(dividend, divisor), divisor))
 
 
@@ -104,18 +102,12 @@ def check_finite(numbers: pa.Array) -> None:
         raise QueryError("the result is NaN or infinite")
 
 
-def convert(column: Column, schema: Schema) -> Column:
-    """A column as a schema that is at least as wide as its own."""
-    target = arrow_type(schema)
-    return column if column.type == target else column.cast(target, safe=False)
-
-
 def _apply(node: Bound, operands: Sequence[Column]) -> Column:
     operation, result = node.operation, non_null(node.schema)
     first, given = operands[0], non_null(node.operands[0].schema)
     match operation:
         case "+" if result == STR:
-            return pc.binary_join_element_wise(*operands, pa.scalar("", first.type))
+            return pc.binary_join_element_wise(*operands, constant("", STR))
         case _ if operation in _ARITHMETIC:
             return _ARITHMETIC[operation](*(convert(operand, result) for operand in operands))
         case _ if operation in _ARROW:
@@ -128,7 +120,7 @@ def _apply(node: Bound, operands: Sequence[Column]) -> Column:
         case "field":
             return pc.struct_field(first, [first.type.get_field_index(node.settings[0])])
         case "is_in":
-            return _is_in(first, node.settings[0])
+            return _is_in(first, node.settings[0], given)
         case "cast":
             return _cast(first, given, result)
         case "round":
@@ -150,19 +142,19 @@ def _compare(comparison: Callable[..., Column], left: Column, right: Column) -> 
     try:
         return comparison(left, right)
     except pa.ArrowInvalid:
-        # An int beyond 2**53 meets a float. Floats decide, except where the int rounds to the other.
+        # An int beyond 2**53 meets a float. Rounding it can mislead only by making a tie.
         rounded = [convert(side, FLOAT) for side in (left, right)]
         tied = pc.equal(*rounded)
-        exact = [pc.if_else(tied, side, None).cast(pa.decimal128(38)) for side in (left, right)]
+        exact = [only_where(tied, side).cast(pa.decimal128(38)) for side in (left, right)]
         return pc.if_else(tied, comparison(*exact), comparison(*rounded))
 
 
-def _is_in(column: pa.Array, candidates: list[Any]) -> pa.Array:
-    known = pa.array([candidate for candidate in candidates if candidate is not None], column.type)
-    if pa.types.is_floating(column.type):  # Adding zero makes -0.0 and 0.0 one value.
-        column, known = pc.add(column, 0.0), pc.add(known, 0.0)
+def _is_in(column: pa.Array, candidates: list[Any], schema: Schema) -> pa.Array:
+    known = column_of([candidate for candidate in candidates if candidate is not None], schema)
+    if schema == FLOAT:  # Adding zero makes -0.0 and 0.0 one value.
+        column, known = (pc.add(numbers, constant(0.0, FLOAT)) for numbers in (column, known))
     found = pc.is_in(column, known)
-    return pc.if_else(found if len(known) < len(candidates) else pc.is_valid(column), found, None)
+    return only_where(found if len(known) < len(candidates) else column.is_valid(), found)
 
 
 def _cast(column: pa.Array, given: Schema, wanted: Schema) -> pa.Array:

@@ -158,13 +158,21 @@ class QueryMethods:
     ) -> Query:
         """Give all the rows to `function(array, **options)`, which returns an array.
 
-        Like every stage, this is computed again in each job and never cached, so it suits quick
-        functions whose result depends on their arguments alone. Anything else belongs in a step.
+        Options that are handles or queries arrive as arrays. Like every stage, this is computed
+        again in each job and never cached, so it suits quick functions whose result depends on
+        their arguments alone. Anything else belongs in a step.
         """
+        first = self.query()
+        tables = {n: o.query() for n, o in options.items() if isinstance(o, QueryMethods)}
+        settings = {n: deepcopy(option) for n, option in options.items() if n not in tables}
         name = getattr(function, "__qualname__", type(function).__qualname__)
-        arguments = "".join(f", {option}={setting!r}" for option, setting in options.items())
-        typed = stages.Transform(function, deepcopy(options)), as_array_type(output_type)
-        return self._then(typed, f"transform({name}{arguments})")
+        spelling: list[str | Plan] = [first.plan, f".transform({name}"]
+        for option in options:
+            given = tables[option].plan if option in tables else repr(settings[option])
+            spelling += [f", {option}=", given]
+        stage = stages.Transform(function, list(tables), settings)
+        sources = sources_of([first, *tables.values()])
+        return Query(Plan(stage, as_array_type(output_type), [*spelling, ")"]), sources)
 
 
 class DeferredSource(QueryMethods, ABC):

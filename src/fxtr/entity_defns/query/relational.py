@@ -10,9 +10,10 @@ import pyarrow as pa
 from fxtr.entity_defns.array.arrow import arrow_type, int_column, one_chunk, struct_column
 from fxtr.entity_defns.query import stages
 from fxtr.entity_defns.query.binding import Bound
+from fxtr.entity_defns.query.columns import convert
 from fxtr.entity_defns.query.database import select, table_of
 from fxtr.entity_defns.query.errors import QueryError, brief
-from fxtr.entity_defns.query.kernels import check_finite, convert
+from fxtr.entity_defns.query.kernels import check_finite
 from fxtr.entity_defns.query.rows import Rows
 from fxtr.entity_defns.query.schemas import common
 from fxtr.entity_defns.schema import BOOL, FLOAT, INT, ArrayType, non_null
@@ -78,7 +79,7 @@ def _checked(node: Bound, summary: pa.Array) -> pa.Array:
     return summary
 
 
-def join(stage: stages.Join, left: Rows, right: Rows, type: ArrayType) -> Rows:
+def join(stage: stages.Join, left: Rows, right: Rows) -> Rows:
     sides: tuple[list[pa.Array], list[pa.Array]] = [], []
     conditions = []
     for first, second in stage.pairs:

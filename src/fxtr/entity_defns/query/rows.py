@@ -10,14 +10,22 @@ import pyarrow.compute as pc
 
 from fxtr.core.entity_data import EntitySource
 from fxtr.entity_defns.array import Array
-from fxtr.entity_defns.array.arrow import arrow_type, one_chunk, struct_column
+from fxtr.entity_defns.array.arrow import one_chunk, struct_column
 from fxtr.entity_defns.query import kernels
 from fxtr.entity_defns.query.binding import FALLIBLE, Bound
+from fxtr.entity_defns.query.columns import (
+    FALSE,
+    TRUE,
+    Column,
+    column_of,
+    constant,
+    convert,
+    only_where,
+)
 from fxtr.entity_defns.query.entity_fields import read_fields
 from fxtr.entity_defns.query.errors import QueryError, brief
-from fxtr.entity_defns.query.kernels import Column, convert
 from fxtr.entity_defns.query.trampoline import Recursion, unwind
-from fxtr.entity_defns.schema import ArrayType
+from fxtr.entity_defns.schema import ArrayType, Nullable
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,11 @@ class Rows:
 
     def to_array(self, type: ArrayType) -> Array[object]:
         rows = self.compact()
+        if not type.dims and len(rows) != 1:
+            raise QueryError(
+                f"An array with no dimensions has exactly one row, but the query gives {len(rows)}."
+                " Check the keys given to sel(), or keep a dimension."
+            )
         array = Array.from_table(type, array_table(rows.keys, rows.value), trusted=True)
         return array if self.entities is None else array.with_entities(self.entities)
 
@@ -73,7 +86,7 @@ class Rows:
             case "summary":
                 return self.value.field(node.settings[0])
             case "literal":
-                return pa.scalar(node.settings[0], arrow_type(node.schema))
+                return constant(node.settings[0], node.schema)
             case "&" | "|" | "fill_null" | "when":
                 return (yield self._evaluate_lazily(node, needed))
         operands = []
@@ -85,11 +98,11 @@ class Rows:
         if not any(isinstance(operand, pa.Array) for operand in operands):
             operands[0] = self._spread(operands[0])
         if needed is not None and node.operation in FALLIBLE:
-            operands = [_only(needed, operand) for operand in operands]
+            operands = [only_where(needed, o) if isinstance(o, pa.Array) else o for o in operands]
         if node.operation == "expand":
             ids = operands[0].to_pylist()
             structs = read_fields(ids, node.settings[0], node.schema, self.entities)
-            return pa.array(structs, arrow_type(node.schema))
+            return column_of(structs, Nullable(node.schema))
         try:
             return kernels.apply(node, operands)
         except (QueryError, pa.ArrowInvalid) as error:
@@ -104,16 +117,16 @@ class Rows:
             return self._evaluate(operand, _both(needed, condition) if operand.can_fail else None)
 
         if node.operation == "&":
-            return pc.and_kleene(first, (yield narrowed(second, first.fill_null(True))))
+            return pc.and_kleene(first, (yield narrowed(second, first.fill_null(TRUE))))
         if node.operation == "|":
-            return pc.or_kleene(first, (yield narrowed(second, pc.invert(first).fill_null(True))))
+            return pc.or_kleene(first, (yield narrowed(second, pc.invert(first).fill_null(TRUE))))
         if node.operation == "fill_null":
             condition, chosen = first.is_valid(), first
             other = yield narrowed(second, first.is_null())
         else:
-            condition = first.fill_null(False)
+            condition = first.fill_null(FALSE)
             chosen = yield narrowed(second, condition)
-            other = pa.scalar(None, arrow_type(node.schema))
+            other = constant(None, Nullable(node.schema))
             if len(node.operands) == 3:
                 other = yield narrowed(node.operands[2], pc.invert(condition))
         return pc.if_else(condition, convert(chosen, node.schema), convert(other, node.schema))
@@ -148,12 +161,8 @@ def array_table(keys: Sequence[pa.Array], value: pa.Array) -> pa.Table:
 
 
 def _both(first: pa.Array | None, second: pa.Array) -> pa.Array:
-    second = second.fill_null(False) if second.null_count else second
+    second = second.fill_null(FALSE) if second.null_count else second
     return second if first is None else pc.and_(first, second)
-
-
-def _only(needed: pa.Array, column: Column) -> Column:
-    return pc.if_else(needed, column, None) if isinstance(column, pa.Array) else column
 
 
 def _slice(column: Column, start: int, stop: int) -> Column:

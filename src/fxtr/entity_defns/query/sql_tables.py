@@ -1,4 +1,4 @@
-"""Arrays as users' SQL sees them, with the columns `dims` and `value`, and its result as an array."""
+"""Arrays as users' SQL sees them, in the columns `dims` and `value`, and the way back."""
 
 from __future__ import annotations
 

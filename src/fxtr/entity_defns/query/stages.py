@@ -102,6 +102,7 @@ class Sql:
 @dataclass(frozen=True, eq=False)
 class Transform:
     function: Callable[..., Any]
+    table_names: Sequence[str]  # the arguments that the inputs after the first go to
     options: Mapping[str, Any]
 
 

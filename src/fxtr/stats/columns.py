@@ -1,0 +1,59 @@
+"""Arrays as NumPy columns, and back."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fxtr.entity_defns.array import Array
+from fxtr.entity_defns.schema import ArrayType
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Keys: TypeAlias = dict[str, pa.Array]
+
+
+def keys_of(array: Array[Any]) -> Keys:
+    names = array.type.names
+    return {name: array.table[f"d{i}"].combine_chunks() for i, name in enumerate(names)}
+
+
+def values_of(array: Array[Any]) -> pa.Array:
+    return array.table["value"].combine_chunks()
+
+
+def floats(column: pa.Array) -> Floats:
+    """Bools or numbers as floats, with NaN for null."""
+    return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+
+
+def take(keys: Keys, positions: Ints) -> Keys:
+    return {name: column.take(positions) for name, column in keys.items()}
+
+
+def numbered(columns: Sequence[pa.Array], rows: int) -> Ints:
+    """A number for each row, counting from 0 and equal for rows that are equal in all columns."""
+    numbers = np.zeros(rows, np.int64)
+    for position, column in enumerate(columns):
+        encoded = column.dictionary_encode(null_encoding="encode")
+        numbers = numbers * len(encoded.dictionary) + encoded.indices.to_numpy()
+        if position:
+            numbers = numbered([pa.array(numbers)], rows)
+    return numbers
+
+
+def representatives(numbers: Ints) -> Ints:
+    """For each number that `numbered` gave, the position of a row that has it."""
+    positions = np.zeros(numbers.max(initial=-1) + 1, np.int64)
+    positions[numbers] = np.arange(len(numbers))
+    return positions
+
+
+def to_array(type: ArrayType, keys: Keys, fields: Mapping[str, NDArray[Any]]) -> Array[Any]:
+    """An array of structs, with null for NaN."""
+    parts = [pa.array(column, mask=np.isnan(column)) for column in fields.values()]
+    columns = {f"d{i}": keys[name] for i, name in enumerate(type.names)}
+    value = pa.StructArray.from_arrays(parts, list(fields))
+    return Array.from_table(type, pa.table({**columns, "value": value}))

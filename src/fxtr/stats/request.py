@@ -1,0 +1,72 @@
+"""Checking a statistic's arguments against the array's type, and starting it."""
+
+from collections.abc import Callable, Sequence
+from types import EllipsisType
+from typing import Any, TypeAlias
+
+from fxtr.entity_defns.array import ArrayTypeError
+from fxtr.entity_defns.query import Query, QueryMethods
+from fxtr.entity_defns.schema import BOOL, FLOAT, INT, ArrayType, Dim, non_null, struct_of
+
+Names: TypeAlias = str | Sequence[str]
+Cluster: TypeAlias = Names | EllipsisType | None
+
+
+def as_query(values: object) -> Query:
+    if not isinstance(values, QueryMethods):
+        raise TypeError(f"Expected an array, a handle or a query, not {type(values).__name__}.")
+    return values.query()
+
+
+def numbers(values: object) -> Query:
+    query = as_query(values)
+    if non_null(query.type.schema) not in (BOOL, INT, FLOAT):
+        raise ArrayTypeError(
+            f"Expected bools or numbers, but the array is {query.type}. "
+            "Pick them with field(), or compute them with select()."
+        )
+    return query
+
+
+def dimensions(type: ArrayType, names: Names) -> list[str]:
+    listed = [names] if isinstance(names, str) else list(names)
+    for name in listed:
+        if name not in type.names:
+            raise ArrayTypeError(f"There is no dimension {name!r} in {type}.")
+    return listed
+
+
+def grouping(
+    type: ArrayType, by: Names, cluster: Cluster, confidence: float, special: Sequence[str] = ()
+) -> dict[str, Any]:
+    """The checked arguments that all statistics share. `special` dimensions have another role."""
+    if not 0 < confidence < 1:
+        raise ValueError(f"confidence lies between 0 and 1, such as 0.95, not {confidence!r}.")
+    kept = dimensions(type, by)
+    averaged = [name for name in type.names if name not in kept and name not in special]
+    if cluster is ... and len(averaged) > 1:
+        raise ArrayTypeError(
+            f"This averages over {averaged}, and values that share a key are rarely independent. "
+            f"Name the dimension of independent draws, such as cluster={averaged[0]!r}, or pass "
+            "cluster=None if every value is independent. To keep a dimension, add it to `by`."
+        )
+    clusters = [] if cluster is ... or cluster is None else dimensions(type, cluster)
+    roles = [*special, *kept, *clusters]
+    if repeated := [name for name in roles if roles.count(name) > 1]:
+        raise ArrayTypeError(f"The dimension {repeated[0]!r} is given twice. Give it one role.")
+    return {"by": kept, "cluster": clusters, "confidence": float(confidence)}
+
+
+def result_type(
+    type: ArrayType, by: Sequence[str], *fields: str, added: Sequence[Dim] = ()
+) -> ArrayType:
+    """A struct of `fields` with an interval and the counts, for each key of `by`."""
+    floats = dict.fromkeys([*fields, "se", "low", "high"], float | None)
+    dims = [type.dims[type.names.index(name)] for name in by]
+    return ArrayType((*dims, *added), struct_of(**floats, n=int, missing=int))
+
+
+def start(query: Query, function: Callable[..., Any], type: ArrayType, **options: object) -> Any:
+    """The statistic's array or, in a workflow, its handle."""
+    whole = query.transform(function, type, **options)
+    return whole.collect() if whole.is_deferred else whole.run()
