@@ -77,14 +77,14 @@ def simulate(server, requests, header, refusal_latency=0.02):
     while accepted < requests:
         ready = now + max(pace.delay(now), LATENCY / SLOTS)
         if refusals and refusals[0][0] <= ready:
-            now, _, spell, wait = heapq.heappop(refusals)
-            pace.refused(spell, now, HEADERS[header](wait))
+            now, _, turn, wait = heapq.heappop(refusals)
+            pace.refused(turn, now, HEADERS[header](wait))
             continue
         now = ready
-        spell = pace.send(now)
+        turn = pace.send(now)
         if wait := server.wait(now):
             refused += 1
-            heapq.heappush(refusals, (now + refusal_latency, next(order), spell, wait))
+            heapq.heappush(refusals, (now + refusal_latency, next(order), turn, wait))
         else:
             accepted += 1
     permitted = getattr(server, "size", 0) + server.rate * now

@@ -9,20 +9,20 @@ from dataclasses import dataclass
 from fxtr.llm.errors import FatalModelError
 from fxtr.llm.model import Model
 from fxtr.llm.options import Options
-from fxtr.llm.pace import Cap, Pace, Spell
+from fxtr.llm.pace import Cap, Pace, Turn
 
 
 @dataclass(frozen=True)
 class Permit:
     """Leave to send one request."""
 
-    spell: Spell
+    turn: Turn
     tokens: int
 
     @property
     def withdrawn(self) -> bool:
         """Whether the server has refused a request since this was granted."""
-        return self.spell.seconds > 0
+        return self.turn.spell.seconds > 0
 
 
 @dataclass(frozen=True)
@@ -85,9 +85,9 @@ class Limiter:
                 case Answered(tokens):
                     self._tokens.spend(tokens - permit.tokens, now)
                 case Throttled(retry_after):
-                    self._pace.refused(permit.spell, now, retry_after)
+                    self._pace.refused(permit.turn, now, retry_after)
                 case Unused():
-                    self._pace.unused(permit.spell, now)
+                    self._pace.unused(permit.turn, now)
                     self._requests.spend(-1, now)
                     self._tokens.spend(-permit.tokens, now)
                 case Fatal(message):

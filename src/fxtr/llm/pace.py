@@ -8,6 +8,8 @@ refused.
 
 from collections import deque
 from dataclasses import dataclass
+from statistics import median_low
+from typing import NamedTuple
 
 # Before the first refusal: a burst, then a ramp that is past any real limit within a second.
 FIRST_BURST = 32
@@ -43,6 +45,14 @@ class Spell:
     seconds: float = 0.0  # set when it ends
 
 
+class Turn(NamedTuple):
+    """One request's place in a spell."""
+
+    spell: Spell
+    position: int
+    time: float
+
+
 class Pace:
     """The rate that a server has been found to permit."""
 
@@ -56,37 +66,37 @@ class Pace:
         """Seconds until a request may go; zero or less for now."""
         return self._due - now
 
-    def send(self, now: float) -> Spell:
+    def send(self, now: float) -> Turn:
         """Count a request as accepted, unless the result is given to `refused` or `unused`."""
         if now > self._due + FORGET_AFTER_SECONDS:
             self.limited = False
             self._start_afresh(now)
         self._spell.accepted += 1
         self._due = max(self._due, now - TIMER_SLACK_SECONDS) + self._interval(now)
-        return self._spell
+        return Turn(self._spell, self._spell.accepted - 1, now)
 
-    def unused(self, spell: Spell, now: float) -> None:
+    def unused(self, turn: Turn, now: float) -> None:
         """A request was not sent after all, so another may go in its place."""
-        spell.accepted -= 1
-        if spell is self._spell:
+        if turn.spell is self._spell:
+            turn.spell.accepted -= 1
             self._due = min(self._due, now)
 
-    def refused(self, spell: Spell, now: float, retry_after: float | None) -> None:
+    def refused(self, turn: Turn, now: float, retry_after: float | None) -> None:
         """Pause every request, and then go on at the rate measured."""
-        self.limited = True
-        spell.accepted -= 1
+        self.limited, spell = True, turn.spell
         # Retry-After counts whole seconds, so 1 may mean a moment. After a good run at a measured
         # rate it does, and only the refused request need wait it out.
-        overshot = spell.paced and spell.accepted >= ENOUGH_REQUESTS and retry_after == 1
+        overshot = spell.paced and turn.position >= ENOUGH_REQUESTS and retry_after == 1
         demanded = 0.0 if overshot else retry_after or 0.0
         if spell is not self._spell:
             self._due = max(self._due, now + demanded)
             return
+        spell.accepted = turn.position  # Those sent later met the limit too.
         self._pause = SHORTEST_PAUSE if spell.accepted else min(2 * self._pause, LONGEST_PAUSE)
         pause = max(demanded, self._pause)
         self._due = now + pause
         # Allowance builds up during the pause too, but a long one says little about the rate.
-        sending = max(now - spell.start, TIMER_SLACK_SECONDS)
+        sending = max(turn.time - spell.start, TIMER_SLACK_SECONDS)
         spell.seconds = sending + min(pause, sending)
         if self._ended and not self._ended[0].paced:
             self._ended.clear()  # The first spell also spent what the server had saved up.
@@ -96,7 +106,7 @@ class Pace:
             self._review()
 
     def _start_afresh(self, now: float) -> None:
-        self._spell = Spell(now, paced=False)
+        self._spell: Spell = Spell(now, paced=False)
         self._ended: deque[Spell] = deque(maxlen=REMEMBERED_SPELLS)
         self._best_throughput = 0.0
 
@@ -107,7 +117,9 @@ class Pace:
         """
         recent = self._recent()
         throughput = sum(spell.accepted for spell in recent) / (self._due - recent[-1].start)
-        if throughput < WORST_SLOWDOWN * self._best_throughput and len(recent) > 2:
+        # Refusals that come in runs, or only after long spells, are the marks of a real limit.
+        scattered = len(recent) > 2 and median_low(spell.accepted for spell in recent) > 1
+        if scattered and throughput < WORST_SLOWDOWN * self._best_throughput:
             self._start_afresh(self._due)
         elif len(self._ended) > 2:
             self._best_throughput = max(self._best_throughput, throughput)
