@@ -3,17 +3,18 @@
 import html
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from fxtr.core.entity_data import EntityID
-from fxtr.entity_defns.schema import FLOAT, INT, ArrayType, Primitive, Schema, Struct, non_null
+from fxtr.entity_defns.array.flat import flat_columns, flat_rows, flat_schemas
+from fxtr.entity_defns.schema import FLOAT, INT, non_null
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
     from fxtr.entity_defns.array import Array
+
+__all__ = ["cell_text", "flat_columns", "html_table", "text_table"]
 
 _SHOWN_ROWS = 40
 # Controls, line separators, direction overrides and lone surrogates.
@@ -51,49 +52,6 @@ def _joined(parts: Any, limit: int) -> str:
     while len(text) <= limit and (part := next(parts, None)) is not None:
         text += f", {part}"
     return text
-
-
-def spreads(schema: Schema) -> bool:
-    """Whether a value is laid out as one column per field."""
-    struct = non_null(schema)
-    return isinstance(struct, Struct) and bool(struct.fields or struct is schema)
-
-
-def flat_schemas(array_type: ArrayType) -> dict[str, Schema]:
-    """The columns of an array laid flat: dimensions, then `value` or each field of a struct.
-
-    A name that a dimension has taken gets the prefix `value.`.
-    """
-    columns: dict[str, Schema] = {dim.name: Primitive(dim.kind) for dim in array_type.dims}
-    struct = non_null(array_type.schema)
-    spread = isinstance(struct, Struct) and spreads(array_type.schema)
-    fields = dict(struct.fields) if spread else {"value": array_type.schema}  # type: ignore[union-attr]
-    for name, schema in fields.items():
-        columns[_unused(name, columns, fields)] = schema
-    return columns
-
-
-def _unused(name: str, taken: Collection[str], reserved: Collection[str]) -> str:
-    if name in taken:
-        while name in taken or name in reserved:
-            name = f"value.{name}"
-    return name
-
-
-def flat_columns(array: "Array[Any]") -> "dict[str, pa.ChunkedArray]":
-    """The data of the columns that `flat_schemas` names."""
-    table = array.table
-    keys = [table[f"d{index}"] for index in range(len(array.type.dims))]
-    values = table["value"].flatten() if spreads(array.type.schema) else [table["value"]]
-    return dict(zip(flat_schemas(array.type), [*keys, *values], strict=True))
-
-
-def flat_rows(array: "Array[Any]") -> list[tuple[Any, ...]]:
-    """The rows of the columns that `flat_schemas` names, as Python values."""
-    if not spreads(array.type.schema):
-        return [(*key, value) for key, value in array.items()]
-    nulls = [None] * (len(flat_schemas(array.type)) - len(array.type.dims))
-    return [(*key, *(nulls if row is None else row.values())) for key, row in array.items()]
 
 
 def _grid(array: "Array[Any]") -> list[list[str]]:

@@ -54,7 +54,7 @@ class DynamicData:
         return dict(wire_to_data(self.to_wire()))
 
     def as_type(self, cls: builtins.type[Tagged]) -> Tagged:
-        """Decode the value. Raises `ConversionError` if its tag or fields are not those of `cls`."""
+        """Decode the value. Raises `ConversionError` if its tag or fields differ."""
         return from_wire(cls, self.to_wire())
 
     def try_as_type(self, cls: builtins.type[Tagged]) -> Tagged | None:

@@ -69,7 +69,7 @@ def check_str(value: Any) -> str:
                 f"the text holds half a surrogate pair at position {error.start}. "
                 'Clean it with text.encode(errors="replace").decode().'
             ) from None
-    return value
+    return value  # type: ignore[no-any-return]
 
 
 def check_bytes(value: Any) -> bytes:

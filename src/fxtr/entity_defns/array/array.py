@@ -9,8 +9,8 @@ from fxtr.core.entities import TAGGED_CLASSES, BoundID
 from fxtr.entity_defns.array import rows
 from fxtr.entity_defns.array.encoding import ARRAY_TAG
 from fxtr.entity_defns.array.inference import infer_items_type, infer_records_type
+from fxtr.entity_defns.array.interchange import Interchange
 from fxtr.entity_defns.array.rows import Key
-from fxtr.entity_defns.array.storage import StoredRows
 from fxtr.entity_defns.dataclass_entity import ref
 from fxtr.entity_defns.errors import ArrayTypeError, Misfit
 from fxtr.entity_defns.query.methods import QueryMethods
@@ -20,7 +20,7 @@ from fxtr.entity_defns.schema.plain import reader
 T_co = TypeVar("T_co", covariant=True)
 
 
-class Array(StoredRows, QueryMethods, Generic[T_co]):
+class Array(Interchange, QueryMethods, Generic[T_co]):
     """Immutable values of one schema, keyed by named dimensions.
 
     A `type` is a pair such as `("[model: str, sample: int]", float)`.
@@ -91,10 +91,6 @@ class Array(StoredRows, QueryMethods, Generic[T_co]):
 
             return cls.from_table(array_type, sort_rows(array_type, table), trusted=True)
         return cls.from_plain(array_type, *rows.plain_rows(array_type, given, split))
-
-    def keys(self) -> Iterator[Key]:
-        """The key tuples in ascending order: ints numerically, strings by code point."""
-        return iter(self.plain_keys())
 
     def values(self) -> Iterator[T_co]:
         """The values in key order."""

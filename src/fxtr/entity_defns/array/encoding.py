@@ -19,7 +19,7 @@ def encoded_parts(array_type: ArrayType, count: int, buffers: Iterable[Any]) -> 
     The map is framed here because libipld would turn a buffer that starts like an ID into a link.
     """
     views = [memoryview(buffer) for buffer in buffers]
-    parts = [
+    parts: list[Any] = [
         _OPENING,
         libipld.encode_dag_cbor(count),
         _middle(array_type),

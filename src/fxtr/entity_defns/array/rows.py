@@ -99,7 +99,6 @@ def plain_rows(
     array_type: ArrayType,
     rows: Iterable[Any],
     split: Callable[[Any], Sequence[Any]],
-    label: RowLabel = row_number,
 ) -> tuple[list[Key], list[Any]]:
     """Check rows one at a time, and return their plain keys and values in key order."""
     check, keys, values = to_plain(array_type.schema), [], []
@@ -111,7 +110,14 @@ def plain_rows(
         except Misfit as misfit:
             known = len(keys) > position and array_type.dims
             where = f" ({key_text(array_type, keys[-1])})" if known else ""
-            raise ArrayTypeError(f"{label(position)}{where}: {misfit}") from None
+            raise ArrayTypeError(f"{row_number(position)}{where}: {misfit}") from None
+    return in_key_order(array_type, keys, values, row_number)
+
+
+def in_key_order(
+    array_type: ArrayType, keys: list[Key], values: list[Any], label: RowLabel
+) -> tuple[list[Key], list[Any]]:
+    """Sort plain rows, refusing repeated keys."""
     check_scalar(array_type, len(keys))
     order = sorted(range(len(keys)), key=keys.__getitem__)
     if repeats := [(a, b) for a, b in pairwise(order) if keys[a] == keys[b]]:

@@ -91,6 +91,10 @@ class StoredRows:
             self._values = self._table["value"].to_pylist()
         return self._values
 
+    def keys(self) -> Iterator[Key]:
+        """The key tuples in ascending order: ints numerically, strings by code point."""
+        return iter(self.plain_keys())
+
     def take(self, positions: Sequence[int]) -> Self:
         """The rows at these ascending positions. A `range` of a table is not copied."""
         keys, values = self._keys, self._values

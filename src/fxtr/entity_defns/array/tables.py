@@ -38,7 +38,15 @@ _PRIMITIVE_TESTS: dict[Primitive, list[Callable[[pa.DataType], bool]]] = {
     INT: [pa.types.is_integer, lambda kind: pa.types.is_decimal(kind) and kind.scale == 0],
     FLOAT: [pa.types.is_floating, pa.types.is_decimal],
     BOOL: [pa.types.is_boolean],
-    STR: [pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view],
+    STR: [
+        pa.types.is_string,
+        pa.types.is_large_string,
+        pa.types.is_string_view,
+        # Arrays have no temporal values, and these read naturally as ISO 8601 text.
+        pa.types.is_date,
+        pa.types.is_time,
+        pa.types.is_timestamp,
+    ],
     BYTES: [
         pa.types.is_binary,
         pa.types.is_large_binary,

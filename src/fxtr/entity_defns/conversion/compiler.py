@@ -3,7 +3,7 @@
 import dataclasses
 import enum
 from collections import abc
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, lru_cache
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -123,11 +123,13 @@ def _is_redefinition(given: type, declared: type) -> bool:
     return (given.__module__, given.__qualname__) == (declared.__module__, declared.__qualname__)
 
 
-@lru_cache(maxsize=4096)
-def record_of(cls: Any) -> Record:
+def _record_of(cls: Any) -> Record:
     if tag := getattr(cls, "fxtr_type", ""):
         TAGGED_CLASSES.setdefault(tag, cls)  # A class pickled by value gets its tag late.
     return Record(cls, {})
+
+
+record_of: Callable[[Any], Record] = lru_cache(maxsize=4096)(_record_of)
 
 
 def any_subclass(base: type) -> Converter:

@@ -9,36 +9,57 @@ from fxtr.core.entities import BoundID
 from fxtr.core.entity_data import EntityID
 from fxtr.entity_defns.errors import Misfit
 from fxtr.entity_defns.primitives import from_numpy
-from fxtr.entity_defns.schema.model import FLOAT, ListOf, Nullable, Primitive, Ref, Schema, Struct
+from fxtr.entity_defns.schema.model import (
+    FLOAT,
+    STR,
+    ListOf,
+    Nullable,
+    Primitive,
+    Ref,
+    Schema,
+    Struct,
+)
 from fxtr.entity_defns.schema.parsing import check_depth
+
+MAX_FIELDS = 20_000
+"""More names than this in one struct are data, and would make every row that wide."""
 
 # bool is an int, and a BoundID an EntityID, so the narrower kind comes first.
 _KINDS = (bool, int, float, str, bytes, BoundID, EntityID, Mapping, list, tuple)
 
 
-def infer_schema(values: Sequence[Any], depth: int = 0) -> Schema:
-    """The one schema that all of `values` have. Raises `ArrayTypeError` if there is none."""
+def infer_schema(values: Sequence[Any], *, loosely: bool = False, depth: int = 0) -> Schema:
+    """The one schema that all of `values` have. Raises `ArrayTypeError` if there is none.
+
+    `loosely` suits JSON: ints among floats widen, an absent field is None, and where there is
+    no value to go by, the type is str.
+    """
     check_depth(depth)
     samples = dict(zip(map(type, values), values, strict=True))
     if NoneType in samples:
-        return Nullable(infer_schema([value for value in values if value is not None], depth))
-    if not samples:
-        raise Misfit("there is no value to infer a type from. Declare the type.")
+        present = [value for value in values if value is not None]
+        return Nullable(infer_schema(present, loosely=loosely, depth=depth))
     kinds = {kind_of(sample) for sample in samples.values()}
-    if kinds == {BoundID} and len(tags := {value.tag for value in values}) == 1:
-        return Ref(tags.pop() or None)
-    if kinds == {BoundID}:
-        raise Misfit(f"references have different tags: {sorted(tags)}. Declare them as EntityID.")
+    if not kinds and loosely:
+        return STR
+    if not kinds:
+        raise Misfit("there is no value to infer a type from. Declare the type.")
+    if kinds == {int, float} and loosely:
+        return FLOAT
     if len(kinds) > 1:
         names = " and ".join(sorted(kind.__name__ for kind in kinds))
-        advice = f"Declare {FLOAT} to widen the ints." if kinds == {int, float} else "Use one type."
-        raise Misfit(f"the values mix {names}. {advice}")
+        raise Misfit(f"the values mix {names}. Convert them, or declare the type.")
     kind = kinds.pop()
     if kind is list:
-        return ListOf(infer_schema(list(chain.from_iterable(values)), depth + 1))
+        items = list(chain.from_iterable(values))
+        return ListOf(infer_schema(items, loosely=loosely, depth=depth + 1))
     if kind is dict:
-        return Struct(tuple((name, _infer_field(values, name, depth + 1)) for name in values[0]))
-    return Ref(None) if kind is EntityID else Primitive(kind)
+        return _infer_struct(values, loosely, depth + 1)
+    if kind is not BoundID:
+        return Ref(None) if kind is EntityID else Primitive(kind)
+    if len(tags := {value.tag for value in values}) > 1:
+        raise Misfit(f"references have different tags: {sorted(tags)}. Declare them as EntityID.")
+    return Ref(tags.pop() or None)
 
 
 def kind_of(value: Any) -> type:
@@ -52,9 +73,18 @@ def kind_of(value: Any) -> type:
     raise Misfit(f"an array cannot hold a {type(value).__name__}. {advice}")
 
 
-def _infer_field(records: Sequence[Any], name: str, depth: int) -> Schema:
-    # Records that lack the field are reported, with their row, when the array is built.
-    try:
-        return infer_schema([record[name] for record in records if name in record], depth)
-    except Misfit as misfit:
-        raise misfit.inside(name) from None
+def _infer_struct(records: Sequence[Any], loosely: bool, depth: int) -> Struct:
+    # When strict, a record with other fields is reported, with its row, as the array is built.
+    names = dict.fromkeys(chain.from_iterable(records)) if loosely else records[0]
+    if len(names) > MAX_FIELDS:
+        raise Misfit(f"there are over {MAX_FIELDS:,} field names. Make them keys of a dimension.")
+    fields = []
+    for name in names:
+        column = [record[name] for record in records if name in record]
+        if loosely and len(column) < len(records):
+            column.append(None)
+        try:
+            fields.append((name, infer_schema(column, loosely=loosely, depth=depth)))
+        except Misfit as misfit:
+            raise misfit.inside(name) from None
+    return Struct(tuple(fields))

@@ -1,0 +1,143 @@
+"""From the rows of a CSV file or a sheet to named columns: find the header, and lose no row."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from fxtr.entity_defns.errors import ArrayError
+from fxtr.entity_defns.files.numbers import looks_numeric
+from fxtr.entity_defns.files.source import Source
+from fxtr.entity_defns.files.text_column import Cells, NumberStyle, TextColumn
+from fxtr.entity_defns.tabular import Table
+from fxtr.entity_defns.tabular.request import matching_names
+
+HEADER_WINDOW = 30
+"""How many rows that are not empty are searched for the header."""
+
+_NAME = re.compile(r"[^\W\d][^\n;,\t?!]{0,59}")
+
+
+@dataclass
+class Grid:
+    """The rows that are not empty, with the line (or row of the sheet) on which each starts."""
+
+    rows: list[list[str]]
+    lines: list[int]
+    noun: str = "line"
+    has_semicolons: bool = False
+    unescape: Callable[[str], str] | None = None
+    """Undoes the escapes of `Array.write`, in a file that it wrote."""
+
+    def add(self, line: int, cells: list[str]) -> None:
+        if any(map(str.strip, cells)):
+            self.rows.append(cells)
+            self.lines.append(line)
+
+    def names(self, index: int) -> list[str]:
+        return list(map(self.unescape or str, self.rows[index]))
+
+    def header_with(self, wanted: Sequence[str]) -> int | None:
+        """The first row that names every one of the columns."""
+        for index in range(min(len(self.rows), HEADER_WINDOW)):
+            names = self.names(index)
+            if all(name in names or matching_names(name, names) for name in wanted):
+                return index
+        return None
+
+    def has_header(self, source: Source) -> bool:
+        return bool(self.rows) and source.header_line in (None, *self.lines)
+
+    def header(self, source: Source) -> int:
+        if source.header_line is not None:
+            if not self.has_header(source):
+                raise ArrayError(f"There are no column names on {self.noun} {source.header_line}.")
+            return self.lines.index(source.header_line)
+        found = self.header_with(source.request.wanted) if source.request.wanted else None
+        return self._after_titles() if found is None else found
+
+    def _after_titles(self) -> int:
+        """Rows of one cell are titles only if what follows is plainly a header and its rows."""
+        rows = self.rows[:HEADER_WINDOW]
+        index = next((at for at, row in enumerate(rows) if not _is_title(row)), 0)
+        names = [name.strip() for name in rows[index] if name.strip()]
+        width, below = len(rows[index]), rows[index + 1 :]
+        is_header = all(map(_NAME.fullmatch, names)) and {len(row) for row in below} == {width}
+        # A lone word above two columns may as well head one column of text with commas in it.
+        lone_word = len(rows[0]) == 1 and rows[0][0].isidentifier() and width == 2
+        in_doubt = lone_word and not all(any(map(looks_numeric, row)) for row in below)
+        return index if is_header and not in_doubt else 0
+
+    def table(self, source: Source) -> Table:
+        if not self.rows:
+            raise ArrayError("The file is empty.")
+        at = self.header(source)
+        names, rows, lines = self.names(at), self.rows[at + 1 :], self.lines[at + 1 :]
+        if source.header_line is None:
+            self._check_header(at, known=bool(source.request.wanted))
+        if not rows and source.request.dims == ():
+            rows, lines = [[""] * len(names)], [self.lines[at] + 1]  # A scalar that is None.
+        self._check_widths(at, rows, lines)
+        columns = [self._cells(rows, index) for index in range(_used_width(names, rows))]
+        style = NumberStyle(columns, source.decimal, self.has_semicolons)
+        named: dict[str, TextColumn] = {}
+        for index, (name, cells) in enumerate(zip(names, columns, strict=False)):
+            if not name.strip() and name not in source.request.wanted:
+                if not any(cell and cell.strip() for cell in cells):
+                    continue
+                name = f"column_{index + 1}"
+            if name in named:
+                raise ArrayError(f"{self._at(at)}: two columns are named {name!r}. Rename one.")
+            is_key = name not in source.request.wanted[len(source.request.dims or ()) :] and any(
+                matching_names(dim, [name]) for dim in source.request.dims or ()
+            )
+            named[name] = TextColumn(cells, style, is_key)
+        return Table(named, len(rows), lambda position: f"{self.noun} {lines[position]}")
+
+    def _cells(self, rows: list[list[str]], index: int) -> Cells:
+        if self.unescape is None:
+            return [row[index] or None for row in rows]
+        return [self.unescape(row[index]) if row[index] else None for row in rows]
+
+    def _at(self, index: int) -> str:
+        return f"{self.noun} {self.lines[index]}"
+
+    def _check_header(self, at: int, known: bool) -> None:
+        header = self.rows[at]
+        names = [name for name in header if name.strip()]
+        if not known and any(map(looks_numeric, names[:1])):
+            raise ArrayError(
+                f"{self._at(at)} starts with a number, so it may be data, not column names. "
+                f"Add a header, or pass header_line={self.lines[at]} if it is one."
+            )
+        if len(names) > 1 and header in self.rows[at + 1 :]:
+            raise ArrayError(
+                f"{self._at(self.rows.index(header, at + 1))} repeats the header. Delete it, "
+                f"or pass header_line={self.lines[at]} if it is data."
+            )
+
+    def _check_widths(self, at: int, rows: list[list[str]], lines: list[int]) -> None:
+        """Every row has the header's cells. Only a separator that ends every row is forgiven."""
+        header = self.rows[at]
+        widths = set(map(len, rows))
+        if widths <= {len(header)}:
+            return
+        if len(widths) == 1:
+            width = min(len(header), *widths)
+            if not any(cell.strip() for row in [header, *rows] for cell in row[width:]):
+                return
+        line, row = next(
+            pair for pair in zip(lines, rows, strict=True) if len(pair[1]) != len(header)
+        )
+        raise ArrayError(
+            f"{self.noun} {line} has {len(row)} cell{'s' * (len(row) > 1)}, but the header on "
+            f"{self._at(at)} has {len(header)}. Put text that holds a separator in double quotes, "
+            "add missing cells, or pass header_line= if that is not the header."
+        )
+
+
+def _is_title(row: list[str]) -> bool:
+    return row[0].startswith("#") or not any(map(str.strip, row[1:]))
+
+
+def _used_width(names: list[str], rows: list[list[str]]) -> int:
+    return min(len(names), len(rows[0])) if rows else len(names)

@@ -1,0 +1,98 @@
+"""A column of text cells: what type they have, and their values under a type."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from fxtr.entity_defns.errors import Misfit
+from fxtr.entity_defns.files import numbers
+from fxtr.entity_defns.files.cells import from_text
+from fxtr.entity_defns.schema import (
+    BOOL,
+    BYTES,
+    FLOAT,
+    INT,
+    STR,
+    Nullable,
+    Schema,
+    non_null,
+    to_plain,
+)
+from fxtr.entity_defns.tabular.columns import convert_each
+
+Cells = Sequence[str | None]
+"""None is an empty cell. The empty string is text that is known to be empty."""
+
+
+@dataclass
+class NumberStyle:
+    """How a file writes its numbers."""
+
+    columns: Sequence[Cells]
+    stated_mark: str | None
+    has_semicolons: bool
+    """Semicolons separate cells mostly where the comma is the decimal mark."""
+
+    def mark(self, cells: Cells, schema: Schema) -> str | None:
+        """A column's decimal mark, or None if both are likely."""
+        mark = self.stated_mark or numbers.evident_mark(filter(None, cells))
+        if mark or self.has_semicolons:
+            return mark or self._mark_elsewhere
+        if schema == INT or not any("," in cell for cell in cells if cell):
+            return "."
+        return self._mark_elsewhere
+
+    @cached_property
+    def _mark_elsewhere(self) -> str | None:
+        filled = [list(filter(None, cells)) for cells in self.columns]
+        numeric = [cells for cells in filled if all(map(numbers.looks_numeric, cells))]
+        marks = set(map(numbers.evident_mark, numeric)) - {None}
+        return marks.pop() if len(marks) == 1 else None
+
+
+@dataclass
+class TextColumn:
+    cells: Cells
+    style: NumberStyle
+    is_key: bool
+
+    def infer(self) -> Schema:
+        distinct = set(self.cells)
+        schema = self._schema_of({cell.strip() for cell in distinct if cell is not None})
+        return Nullable(schema) if None in distinct and schema != STR else schema
+
+    def _schema_of(self, texts: set[str]) -> Schema:
+        if not texts:
+            return STR
+        if all(map(numbers.is_plain_int, texts)):
+            return INT
+        if all(text.lower() in ("true", "false") for text in texts):
+            return BOOL
+        style = self.style
+        may_have_commas = style.stated_mark == "," or (
+            style.has_semicolons and not style.stated_mark
+        )
+        if may_have_commas and style.mark(self.cells, FLOAT) != ".":
+            if style.mark(self.cells, FLOAT) == "," and any("." in text for text in texts):
+                return STR
+            texts = {text.replace(",", ".") for text in texts}
+        # Whole numbers too long for an int are IDs, even those that a float could hold.
+        is_float = all(map(numbers.is_plain_float, texts))
+        return FLOAT if is_float and not all(text.lstrip("-").isdigit() for text in texts) else STR
+
+    def convert(self, schema: Schema) -> list[Any]:
+        inner, check = non_null(schema), to_plain(schema)
+        mark = self.style.mark(self.cells, inner) if inner in (INT, FLOAT) else None
+        is_text, is_bytes, nullable = inner == STR, inner == BYTES, inner is not schema
+
+        def convert(cell: str | None) -> Any:
+            if cell is None and self.is_key:
+                raise Misfit("the key is empty. Fill it in, or delete the row.")
+            if cell is None and nullable:
+                return None
+            if is_text:
+                return check(cell or "")
+            return b"" if is_bytes and not cell else check(from_text(schema, cell or "", mark))
+
+        return convert_each(convert, self.cells)

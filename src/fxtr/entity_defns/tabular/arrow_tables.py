@@ -1,0 +1,96 @@
+"""Arrays to and from flat Arrow tables."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fxtr.entity_defns.array import Array
+from fxtr.entity_defns.array.arrow import one_chunk, table_of
+from fxtr.entity_defns.array.flat import flat_columns, flat_schemas
+from fxtr.entity_defns.array.tables import is_list, primitive_of
+from fxtr.entity_defns.errors import ArrayTypeError, Misfit
+from fxtr.entity_defns.schema import (
+    INT,
+    STR,
+    ListOf,
+    Nullable,
+    Schema,
+    Struct,
+    non_null,
+    type_from_data,
+    type_to_data,
+)
+from fxtr.entity_defns.schema.parsing import check_depth
+from fxtr.entity_defns.tabular import Request, Table, assemble
+
+_TYPE_KEY = b"fxtr.type"
+
+
+@dataclass
+class ArrowColumn:
+    cells: pa.Array
+
+    def infer(self) -> Schema:
+        return _infer(self.cells, 0)
+
+    def convert(self, schema: Schema) -> pa.Array:
+        if non_null(schema) == INT and pa.types.is_floating(self.cells.type):
+            # A missing value makes pandas and xarray turn a column of ints into floats.
+            try:
+                return self.cells.cast(pa.int64())
+            except pa.ArrowInvalid as error:
+                raise Misfit(f"expected int: {error}") from None
+        if non_null(schema) == STR and pa.types.is_integer(self.cells.type):
+            return self.cells.cast(pa.large_string())
+        return self.cells
+
+
+def _infer(cells: pa.Array, depth: int) -> Schema:
+    check_depth(depth)
+    kind = cells.type
+    if cells.null_count:
+        return Nullable(_infer(cells.drop_null(), depth))
+    if pa.types.is_dictionary(kind):
+        return _infer(cells.dictionary, depth)
+    if pa.types.is_struct(kind):
+        fields = zip(kind, cells.flatten(), strict=True)
+        return Struct(tuple((field.name, _infer(part, depth + 1)) for field, part in fields))
+    if is_list(kind):
+        return ListOf(_infer(pc.list_flatten(cells), depth + 1))
+    if pa.types.is_null(kind):
+        return STR
+    if primitive := primitive_of(kind):
+        return primitive
+    raise Misfit(f"an array cannot hold {kind}. Convert the column, or declare a type without it.")
+
+
+def check_distinct(names: list[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ArrayTypeError(f"Two columns are named {repeated[0]!r}. Rename one.")
+
+
+def from_arrow(data: Any, request: Request) -> Array[Any]:
+    if not isinstance(data, pa.Table):
+        if not hasattr(data, "__arrow_c_stream__"):
+            raise TypeError(f"Expected an Arrow table or a data frame, got {type(data).__name__}.")
+        data = pa.RecordBatchReader.from_stream(data).read_all()
+    return assemble(as_table(data), request)
+
+
+def as_table(data: pa.Table) -> Table:
+    check_distinct(data.column_names)
+    columns = {name: ArrowColumn(one_chunk(data[name])) for name in data.column_names}
+    stored = (data.schema.metadata or {}).get(_TYPE_KEY)
+    stored_type = type_from_data(json.loads(stored)) if stored else None
+    if stored_type and set(flat_schemas(stored_type)) != set(columns):
+        stored_type = None  # Arrow keeps metadata when columns are added or dropped.
+    return Table(columns, len(data), stored_type=stored_type)
+
+
+def to_arrow(array: Array[Any]) -> pa.Table:
+    metadata = {_TYPE_KEY: json.dumps(type_to_data(array.type))}
+    return table_of(flat_columns(array)).replace_schema_metadata(metadata)

@@ -1,0 +1,58 @@
+"""What the user has said about a table, and how its names match the table's own."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fxtr.entity_defns.array.flat import flat_schemas
+from fxtr.entity_defns.array.inference import as_names
+from fxtr.entity_defns.errors import ArrayTypeError
+from fxtr.entity_defns.schema import ArrayType, Dim, Schema, as_array_type, as_schema
+
+
+@dataclass(frozen=True)
+class Request:
+    type: ArrayType | None = None
+    schema: Schema | None = None
+    """The values' schema, when it is declared but the kinds of the keys are not."""
+    dims: tuple[str, ...] | None = None
+    content_key: str | None = None
+    """The dimension whose keys are derived from each row's content."""
+
+    @staticmethod
+    def of(type: Any, dims: Sequence[str] | None, content_key: str | None) -> "Request":
+        names = None if dims is None else tuple(as_names(dims))
+        has_dims = isinstance(type, ArrayType | tuple | list | str)
+        if not has_dims and (type is None or names is not None or content_key):
+            if content_key and content_key not in (names or ()):
+                names = (*(names or ()), content_key)
+            return Request(None, None if type is None else as_schema(type), names, content_key)
+        array_type = as_array_type(type)
+        if names is not None and names != array_type.names:
+            raise ArrayTypeError(f"dims={list(names)} contradicts {array_type}. Give one of them.")
+        if content_key and Dim(content_key, str) not in array_type.dims:
+            raise ArrayTypeError(
+                f"content_key needs the dimension `{content_key}: str` in the type."
+            )
+        return Request(array_type, array_type.schema, array_type.names, content_key)
+
+    @property
+    def wanted(self) -> list[str]:
+        """The columns that the table is known to need."""
+        dims = tuple(Dim(name, str) for name in self.dims or ())
+        names = flat_schemas(ArrayType(dims, self.schema)) if self.schema else self.dims or ()
+        return [name for name in names if name != self.content_key]
+
+
+def matching_names(name: str, available: Iterable[str]) -> list[str]:
+    """`name` itself if it is there, else those that differ only in case, spaces, `_` or `-`."""
+    available = list(available)
+    if name in available:
+        return [name]
+    wanted = _normal(name)
+    return [other for other in available if _normal(other) == wanted]
+
+
+def _normal(name: str) -> str:
+    return re.sub(r"[\s_-]+", " ", name.strip().casefold())
