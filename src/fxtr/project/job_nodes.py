@@ -12,6 +12,8 @@ from fxtr.experiment.storage import Objects
 from fxtr.runner.cells import cell_array, decode_all
 from fxtr.store.records import NodeInfo, Progress
 
+RESULT = "result"  # what people call the root's node, unless another node has that name
+
 
 @dataclass(frozen=True, eq=False)
 class Node:
@@ -23,6 +25,14 @@ class Node:
     parent: "Node | None"
     type: ArrayType | None  # None for a root that never returned
     key_length: int  # how many of the type's dimensions tell one call or run from another
+
+    @property
+    def name(self) -> str:
+        return self.path or RESULT
+
+    @property
+    def dims(self) -> tuple[Dim, ...]:
+        return self.type.dims if self.type else ()
 
     @property
     def own_type(self) -> ArrayType | None:
@@ -77,17 +87,18 @@ def _unique_names(rows: list[tuple[NodeInfo, Progress, int]]) -> dict[str, str]:
     taken: dict[str | None, set[str]] = {}
     names = {}
     for info, _, _ in sorted(rows, key=lambda row: (-row[2], row[0].kind == "input")):
-        names[info.id] = _unused(info.name, taken.setdefault(info.parent, set()))
+        names[info.id] = unused_name(info.name, taken.setdefault(info.parent, set()))
     return names
 
 
 def _behind(outer: tuple[Dim, ...], type: ArrayType) -> ArrayType:
     taken = {dim.name for dim in outer}
-    own = tuple(Dim(_unused(dim.name, taken), dim.kind) for dim in type.dims)
+    own = tuple(Dim(unused_name(dim.name, taken), dim.kind) for dim in type.dims)
     return ArrayType(outer + own, type.schema)
 
 
-def _unused(name: str, taken: set[str]) -> str:
+def unused_name(name: str, taken: set[str]) -> str:
+    """The name, numbered if need be, which is then taken."""
     candidates = (name if number == 1 else f"{name}_{number}" for number in count(1))
     taken.add(found := next(each for each in candidates if each not in taken))
     return found

@@ -2,6 +2,7 @@
 
 import difflib
 import html
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self, TypeVar, overload
 
@@ -22,7 +23,7 @@ from fxtr.project.job_calls import (
     read_call,
     read_failure,
 )
-from fxtr.project.job_nodes import Node, read_nodes
+from fxtr.project.job_nodes import RESULT, Node, read_nodes
 from fxtr.project.summaries import headline, progress_rows, text_table
 from fxtr.runner.cells import NULL
 from fxtr.store.calls import RecordedCalls
@@ -157,9 +158,10 @@ class Job:
         nodes = self.nodes()
         found = [node for node in nodes if node.path == name]
         found = found or [node for node in nodes if node.path.endswith(f"/{name}")]
+        found = found or (nodes[:1] if name == RESULT else [])
         if len(found) == 1:
             return found[0]
-        paths = [node.path for node in found or nodes if node.path]
+        paths = [node.name for node in found or nodes]
         listing = ", ".join(difflib.get_close_matches(name, paths, n=30, cutoff=0))
         problem = "several nodes" if found else "no node"
         raise ProjectClientError(
@@ -169,6 +171,23 @@ class Job:
     def array(self, name: "str | Node") -> Array[Any]:
         """The finished rows of a node or input."""
         node = self.node(name)
+        rows = self.finished_rows(node)
+        if rows is None:
+            raise ProjectClientError(f"{node.path or 'The result'} has no value yet in this job.")
+        return rows
+
+    def table(self, nodes: Sequence["str | Node"] | None = None) -> Array[Any]:
+        """Nodes side by side, with a nullable field for each, or for each field of a struct.
+
+        A node with fewer dimensions is repeated, and what is unfinished is null. By default these
+        are the inputs and steps that fit the dimensions along which most calls were made.
+        """
+        from fxtr.project.tables import wide_table
+
+        return wide_table(self, nodes)
+
+    def finished_rows(self, node: Node) -> Array[Any] | None:
+        """`array`, but None for a single value or a result that is not known yet."""
         if node.info.kind == "step":
             cells = self._step_cells(node)
         else:
@@ -177,9 +196,9 @@ class Job:
             )
             cells = {k: c for each in records for k, c in zip(each.keys, each.items, strict=True)}
         if not cells and (source := self._stand_in(node)):
-            return self.array(source)
+            return self.finished_rows(source)
         if node.type is None or not (cells or node.type.dims):
-            raise ProjectClientError(f"{node.path or 'The result'} has no value yet in this job.")
+            return None
         return node.stack(cells, self.store.objects) if cells else Array.from_items([], node.type)
 
     def calls(self, node: "str | Node") -> RecordedCalls:
