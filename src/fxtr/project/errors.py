@@ -1,5 +1,7 @@
 """What can go wrong in using a project."""
 
+import sys
+from types import TracebackType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -23,3 +25,22 @@ class JobNotFinishedError(ProjectClientError):
         )
         super().__init__(f"Job {job.short_id} {state}")
         self.job = job
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of a traceback, which would only bury the job's report."""
+        return [f"JobNotFinishedError: {self}"]
+
+
+def spare_traceback() -> None:
+    """Should a stopped job end the program, let its report stand as the last word."""
+    if sys.excepthook is sys.__excepthook__:
+        sys.excepthook = _end_briefly
+
+
+def _end_briefly(
+    kind: type[BaseException], error: BaseException, traceback: TracebackType | None
+) -> None:
+    if isinstance(error, JobNotFinishedError):
+        print(*error._render_traceback_(), file=sys.stderr)
+    else:
+        sys.__excepthook__(kind, error, traceback)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from fxtr.entity_defns.display import cell_text
 from fxtr.project.job_calls import FailureGroup
-from fxtr.project.jobs import Job
+from fxtr.project.jobs import Job, JobStatus
 from fxtr.project.summaries import printable
 from fxtr.runner.reasons import counted
 from fxtr.store.records import Conflict, Failure
@@ -15,9 +15,9 @@ _SHOWN_CAUSES = 8
 _SHOWN_KEYS = 5
 
 
-def trouble_report(job: Job) -> str:
+def trouble_report(job: Job, status: JobStatus | None = None) -> str:
     """One traceback for each distinct error, then the ways on. Empty if all went well."""
-    status = job.status
+    status = status or job.status
     by_cause: dict[tuple[str, str], list[tuple[str, Failure]]] = {}
     for address, failure in status.errors.items():
         by_cause.setdefault(failure.cause, []).append((address, failure))
@@ -29,12 +29,12 @@ def trouble_report(job: Job) -> str:
     if status.cache_conflicts:
         parts.append(_conflicts(status.cache_conflicts))
     if status.state == "stopped":
-        parts.append("\n".join([f"Job {job.short_id} stopped. {status.reason}", *ways_on(job)]))
+        parts.append("\n".join([f"Job {job.short_id} stopped. {status.reason}", *ways_on(status)]))
     return printable("\n\n".join(parts))
 
 
-def ways_on(job: Job) -> Iterator[str]:
-    status, id = job.status, job.short_id
+def ways_on(status: JobStatus) -> Iterator[str]:
+    id = status.job_id[:8]
     if status.errors:
         yield "Correct the error and launch it again: finished calls are reused."
     elif status.cache_conflicts:

@@ -14,8 +14,8 @@ from fxtr.experiment.signatures import SignatureError
 from fxtr.experiment.storage import EntityStorage
 from fxtr.experiment.workflows import Workflow
 from fxtr.project.client import JobHandle, ProjectClient
-from fxtr.project.errors import JobNotFinishedError, ProjectClientError
-from fxtr.project.jobs import Job
+from fxtr.project.errors import JobNotFinishedError, ProjectClientError, spare_traceback
+from fxtr.project.jobs import Job, JobStatus
 from fxtr.project.launches import LaunchKeywords
 from fxtr.project.progress import SHOWN_NODES, say, showing_progress
 from fxtr.project.reports import trouble_report
@@ -28,6 +28,8 @@ from fxtr.store.database import StoreError
 
 T = TypeVar("T")
 OnResult = Callable[[EntityStorage, Array[Any]], Awaitable[object]]
+
+_EXPLAINED = (ProjectClientError, SignatureError, StoreError)  # our frames would add nothing
 
 # The command line runs a user's script with a client of its own, to plan or adjust the launches.
 CLIENT_CLASS = contextvars.ContextVar("fxtr_client_class", default=ProjectClient)
@@ -89,13 +91,11 @@ async def follow(client: ProjectClient, handle: JobHandle, *, open_browser: bool
             if run is not None:
                 run.interrupt("It was interrupted.", at_once=True)
             raise
-        outcome = handle.outcome
-        if outcome is not None and job.row.outcome is None:  # the store could not take it
-            say(f"Job {job.short_id} stopped. {outcome.reason}")
-            raise JobNotFinishedError(job, outcome.reason)
-        _sum_up(job, time.monotonic() - started)
-    if job.state != "succeeded":
-        raise JobNotFinishedError(job)
+        status = await handle.status()
+        _sum_up(job, status, time.monotonic() - started)
+    if status.state != "succeeded":
+        spare_traceback()
+        raise JobNotFinishedError(job, status.reason)
     return job
 
 
@@ -120,15 +120,20 @@ def launch_cli(
         block_on(launch())
     except JobNotFinishedError:
         raise SystemExit(1) from None
-    except (ProjectClientError, SignatureError, StoreError) as error:
+    except _EXPLAINED as error:
         say(str(error))
         raise SystemExit(1) from None
 
 
 def block_on(work: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine to its end, even where an event loop is running already, as in a notebook."""
-    if asyncio._get_running_loop() is None:
-        return asyncio.run(work)
+    try:
+        return asyncio.run(work) if asyncio._get_running_loop() is None else _run_aside(work)
+    except _EXPLAINED as error:
+        raise error.with_traceback(None) from None
+
+
+def _run_aside(work: Coroutine[Any, Any, T]) -> T:
     with stopping_on_signals(), ThreadPoolExecutor(1, "fxtr-job") as pool:
         future = pool.submit(contextvars.copy_context().run, asyncio.run, work)
         while not wait([future], timeout=0.1).done:  # an endless wait would hold signals back
@@ -145,15 +150,15 @@ def _introduce(project: Project, job: Job, open_browser: bool) -> None:
         webbrowser.open(link)
 
 
-def _sum_up(job: Job, seconds: float) -> None:
+def _sum_up(job: Job, status: JobStatus, seconds: float) -> None:
     steps = [node for node in job.nodes() if node.info.kind == "step"]
     if 0 < len(steps) <= SHOWN_NODES:
         say(text_table(progress_rows([(node.path, node.progress) for node in steps])))
     for model, usage in job.usage.items():
         say(usage_text(model, usage))
-    if report := trouble_report(job):
+    if report := trouble_report(job, status):
         say(f"\n{report}")
-    if job.state == "succeeded":
+    if status.state == "succeeded":
         made = counted(sum(node.progress.done for node in steps), "call")
         cached = sum(node.progress.cached for node in steps)
         say(f"Job {job.short_id} succeeded in {duration(seconds)}: {made} made, {cached:,} cached.")

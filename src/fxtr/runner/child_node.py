@@ -22,7 +22,7 @@ class ChildNode(MappedNode):
         self.run.scheduler.offer(len(self.keys), self._invoke)
 
     def _invoke(self, part: slice) -> None:
-        for call in range(len(self.keys))[part]:
+        for call in () if self.tally.abandoned else range(len(self.keys))[part]:
             inputs = {name: slice_for(call) for name, slice_for in self._slicers.items()}
             self.owner.invoke(self, call, Address(self.site, self.address_keys[call]), inputs)
 

@@ -48,6 +48,8 @@ class Invocation:
         self._digests: dict[str, str] = {}
         self._unrecorded: dict[str, str] = {}
         self._expected = run.earlier.graph(tally, self.key) if run.earlier else {}
+        self._ordinal = tally.started
+        tally.started += 1
         self._waits = 0
         self._settled: asyncio.Future[None] | None = None
         run.unstarted += 1
@@ -160,7 +162,9 @@ class Invocation:
     def _fail(self, error: BaseException, doomed: bool) -> None:
         address = str(self.address)
         if address not in self.run.errors:
-            self.run.errors[address] = describe(error, self._workflow.function)
+            failure = self.run.errors[address] = describe(error, self._workflow.function)
+            if self.run.earlier is None:
+                self.tally.note_failure(self._ordinal, failure)
             self.tally.progress.failed += 1
             self.run.journal.touch(self.tally)
         if doomed:

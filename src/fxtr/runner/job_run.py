@@ -122,6 +122,10 @@ class JobRun:
             finally:
                 outcome = self._conclude()
             await self._executors.close()
+        if not self.is_plan:  # these hold every result, and would wait for the cycle collector
+            self._root = self.earlier = None
+            for held in (self._sites, self._tasks, self.watched, self.invocations):
+                held.clear()
         return outcome
 
     def _start_root(self) -> None:
