@@ -31,11 +31,11 @@ _COLLECTIONS = {
 class Record:
     """Converts one dataclass or TypedDict, field by field."""
 
-    def __init__(self, annotation: Any, scope: Mapping[str, Any]) -> None:
+    def __init__(self, annotation: Any, compiler: "Compiler") -> None:
         self.cls: Any = get_origin(annotation) or annotation
         self.tag: str = getattr(self.cls, "fxtr_type", "")
         self.is_dict = annotations.is_typed_dict(self.cls)
-        self._scope = scope
+        self._compiler = compiler
         parameters = getattr(self.cls, "__parameters__", ())
         self._arguments = dict(zip(parameters, get_args(annotation), strict=False))
 
@@ -43,9 +43,10 @@ class Record:
     def fields(self) -> dict[str, Converter]:
         if not self.is_dict and "__dataclass_fields__" not in vars(self.cls):
             raise Misfit(f"{show(self.cls)} needs the decorator @dataclass(frozen=True).")
-        scope = {**self._scope, **defining_scope(self.cls)}
+        compiler = self._compiler
+        compiler.scope |= defining_scope(self.cls)
         try:
-            hints = annotations.field_types(self.cls, scope)
+            hints = annotations.field_types(self.cls, compiler.scope)
         except NameError as error:
             raise Misfit(
                 f"cannot read the annotations of {show(self.cls)}: {error}. "
@@ -53,7 +54,7 @@ class Record:
             ) from None
         if not self.is_dict:
             hints = {field.name: hints[field.name] for field in dataclasses.fields(self.cls)}
-        compiler, fields = Compiler(scope), {}
+        fields = {}
         for name, hint in hints.items():
             try:
                 fields[name] = compiler.compile(annotations.substitute(hint, self._arguments))
@@ -78,7 +79,7 @@ class Record:
         elif type(value) is not self.cls:
             if not _is_redefinition(type(value), self.cls):
                 raise mismatch(show(self.cls), value)
-            return record_of(type(value)).encode(value, depth)
+            return self._compiler.record(type(value)).encode(value, depth)
         depth, fields = wire.deeper(depth), self.fields
         data = {"$type": self.tag} if self.tag else {}
         try:
@@ -126,7 +127,7 @@ def _is_redefinition(given: type, declared: type) -> bool:
 def _record_of(cls: Any) -> Record:
     if tag := getattr(cls, "fxtr_type", ""):
         TAGGED_CLASSES.setdefault(tag, cls)  # A class pickled by value gets its tag late.
-    return Record(cls, {})
+    return Record(cls, Compiler())
 
 
 record_of: Callable[[Any], Record] = lru_cache(maxsize=4096)(_record_of)
@@ -154,9 +155,20 @@ def any_subclass(base: type) -> Converter:
 
 
 class Compiler:
-    def __init__(self, scope: Mapping[str, Any]) -> None:
-        self._scope = scope
+    """Compiles the annotations under one tagged class."""
+
+    def __init__(self) -> None:
+        self.scope: dict[str, Any] = {}
+        """Local types. Plain dataclasses record none, so they borrow their holder's."""
+        self._records: dict[Any, Record] = {}
         self._aliases: dict[Any, Converter | None] = {}
+
+    def record(self, annotation: Any) -> Record:
+        if isinstance(annotation, type) and issubclass(annotation, TaggedDataclass):
+            return record_of(annotation)
+        if annotation not in self._records:
+            self._records[annotation] = Record(annotation, self)
+        return self._records[annotation]
 
     def compile(self, annotation: Any) -> Converter:
         annotation = annotations.unwrap(annotation)
@@ -199,7 +211,7 @@ class Compiler:
             or dataclasses.is_dataclass(cls)
             or annotations.is_typed_dict(cls)
         ):
-            record = Record(annotation, self._scope)
+            record = self.record(annotation)
             takes = (abc.Mapping if record.is_dict else record.cls,)
             return Converter(name, record.encode, record.decode, takes, frozenset([dict]))
         if hasattr(cls, "fxtr_type"):
@@ -212,7 +224,11 @@ class Compiler:
     def _alias(self, alias: Any) -> Converter:
         if alias not in self._aliases:
             self._aliases[alias] = None
-            self._aliases[alias] = self.compile(annotations.alias_value(alias))
+            try:
+                self._aliases[alias] = self.compile(annotations.alias_value(alias))
+            except Misfit:
+                del self._aliases[alias]
+                raise
         compiled: Any = self._aliases
         # An alias that names itself is looked up when a value arrives, by when it is complete.
         return compiled[alias] or Converter(

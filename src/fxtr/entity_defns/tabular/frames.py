@@ -1,5 +1,6 @@
 """Arrays to and from pandas and xarray, neither of which has to be installed."""
 
+import datetime
 import importlib
 import math
 from dataclasses import replace
@@ -58,15 +59,17 @@ def _column(cells: Any) -> Column:
     if cells.dtype != object:
         return ArrowColumn(one_chunk(pa.array(cells, from_pandas=True)))
     pairs = zip(cells, cells.isna(), strict=True)
-    return ValueColumn([None if missing else _without_numpy(cell) for cell, missing in pairs])
+    return ValueColumn([None if missing else _python_value(cell) for cell, missing in pairs])
 
 
-def _without_numpy(cell: Any) -> Any:
-    """pandas holds the lists that it reads from Arrow as NumPy arrays, at any depth."""
+def _python_value(cell: Any) -> Any:
+    """pandas holds lists as NumPy arrays, at any depth. Dates become text, as Arrow's do."""
+    if isinstance(cell, datetime.date | datetime.time):
+        return str(cell)
     if isinstance(cell, np.ndarray | list):
-        return [_without_numpy(item) for item in cell]
+        return [_python_value(item) for item in cell]
     if isinstance(cell, dict):
-        return {name: _without_numpy(part) for name, part in cell.items()}
+        return {name: _python_value(part) for name, part in cell.items()}
     return cell
 
 
