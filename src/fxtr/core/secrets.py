@@ -45,11 +45,11 @@ _KEY_SHAPES = [
     ]
 ]
 _LABELLED_SECRETS = [
-    re.compile(r"(://[^\s:/@]*:)[^\s/]+(?=@)"),
+    re.compile(r"(://[^\s:/@]*:)[^\s/\"]+(?=@)"),
     re.compile(r"(Bearer )[\w.~+/=-]{16,}"),
     re.compile(
         r"(=(?:(?<=password=)|(?<=api_key=)|(?<=[?&]key=)|(?<=[?&]token=)|(?<=access_token=)))"
-        r"[\w%.~+/-]{8,}(?![\w%.~+/(\[-])"
+        r"(?=[\w%~+/-]*\d)[\w%~+/-]{8,}"
     ),
 ]
 

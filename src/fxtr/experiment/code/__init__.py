@@ -6,6 +6,7 @@ finds what steps change as they run, and `state` remembers how it started.
 """
 
 from fxtr.experiment.code.identity import CodeIdentity, Symbol, changes
-from fxtr.experiment.code.symbols import capture, identify
+from fxtr.experiment.code.registry import capture
+from fxtr.experiment.code.symbols import identify
 
 __all__ = ["CodeIdentity", "Symbol", "capture", "changes", "identify"]

@@ -14,25 +14,18 @@ from fxtr.experiment.code import hints
 from fxtr.experiment.code.credentials import is_credential
 from fxtr.experiment.code.ownership import Project, namespace_of
 from fxtr.experiment.code.passive import (
-    ATOMS,
+    ABSENT,
     attributes,
+    class_attribute,
     class_body,
     is_a,
     is_dunder,
+    is_exactly,
     layers,
     name_of,
-    package_of,
 )
 
 _BOOKKEEPING = frozenset({"_abc_impl", "_is_protocol", "_is_runtime_protocol"})
-_DECLARATIONS = (
-    "__orig_bases__",
-    "__required_keys__",
-    "__struct_defaults__",
-    "__struct_encode_fields__",
-    "__pydantic_fields__",
-    "__private_attributes__",
-)
 _FIELD_OPTIONS = ("default", "default_factory", "init", "repr", "compare", "kw_only", "metadata")
 _ATTRS_OPTIONS = ("name", "default", "converter", "validator", "repr", "eq")
 
@@ -46,8 +39,15 @@ def members(cls: type, project: Project) -> list[tuple[str, Any]]:
     return [*_declarations(cls, body), *data, *((name, written[name]) for name in methods)]
 
 
+def description(cls: type) -> object:
+    """The docstring that a JSON schema of the class would have, if any."""
+    doc = class_body(cls).get("__doc__")
+    is_generated = type(doc) is str and doc.startswith(f"{name_of(cls)}(")
+    return None if is_generated else doc
+
+
 def _is_method(value: object) -> bool:
-    return type(layers(value)[-1]) in (FunctionType, property)
+    return is_exactly(layers(value)[-1], FunctionType, property)
 
 
 def _is_written(cls: type, name: str, value: Any, project: Project) -> bool:
@@ -55,19 +55,14 @@ def _is_written(cls: type, name: str, value: Any, project: Project) -> bool:
         return False
     if is_a(value, enum.Enum) and type(value) is cls:
         return False
-    if (
-        package_of(type(value)) in ("collections", "_collections")
-        and name_of(type(value))[0] == "_"
-    ):
-        return False  # a named tuple's getter
+    if name_of(type(value)) == "_tuplegetter":
+        return False
     function = layers(value)[-1]
     if type(function) is FunctionType and name.startswith("_"):
         code = function.__code__
         generated = code.co_filename.startswith("<") and f"{name_of(cls)}." not in code.co_qualname
         return project.owns_function(function) and not (generated and is_dunder(name))
     is_reserved = name.startswith("_") and name.endswith("_")
-    if is_reserved and name in ("__version__", "__tablename__"):
-        return type(value) in ATOMS
     return not is_reserved or type(value) is property
 
 
@@ -75,7 +70,7 @@ def _declarations(cls: Any, body: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     namespace = namespace_of(cls)
     if type(annotations := body.get("__annotations__")) is dict and annotations:
         yield "__annotations__", {n: hints.resolved(h, namespace) for n, h in annotations.items()}
-    if issubclass(cls, enum.Enum):
+    if is_a(cls, enum.EnumType):
         for name, member in cls.__members__.items():
             extras = {n: v for n, v in attributes(member).items() if not n.startswith("_")}
             yield name, [member._value_, extras] if extras else member._value_
@@ -89,19 +84,26 @@ def _declarations(cls: Any, body: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     if "__attrs_attrs__" in body:
         yield "__fields__", [_options(field, _ATTRS_OPTIONS) for field in body["__attrs_attrs__"]]
     if "__pydantic_decorators__" in body:
-        # Pydantic puts the docstring in the JSON schema, which is sent to models.
-        yield "__doc__", cleandoc(body.get("__doc__") or "")
-        groups = attributes(body["__pydantic_decorators__"]).values()
-        yield "__validators__", {name: v.info for group in groups for name, v in group.items()}
-    for name in _DECLARATIONS:
-        if name == "__orig_bases__":
-            value: Any = [b for b in body.get(name, ()) if hasattr(b, "__origin__")]
-        elif name == "__pydantic_fields__":
-            value = {n: _pydantic_options(n, field) for n, field in body.get(name, {}).items()}
-        else:
-            value = getattr(cls, name, None) if "__struct_fields__" in body else body.get(name)
-        if value:
-            yield name, value
+        yield from _pydantic_declarations(body)
+    if class_attribute(type(cls), "__struct_defaults__") is not ABSENT:
+        names = reversed(cls.__struct_fields__)
+        yield "__defaults__", dict(zip(names, reversed(cls.__struct_defaults__), strict=False))
+        yield "__encoding__", [cls.__struct_encode_fields__, cls.__struct_config__.tag]
+    if "__required_keys__" in body:
+        yield "__required_keys__", body["__required_keys__"]
+    if generics := [base for base in body.get("__orig_bases__", ()) if hasattr(base, "__origin__")]:
+        yield "__orig_bases__", generics
+
+
+def _pydantic_declarations(body: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    # The docstring is part of the JSON schema, which is sent to models.
+    yield "__doc__", cleandoc(body.get("__doc__") or "")
+    fields = body.get("__pydantic_fields__", {})
+    yield "__fields__", {name: _pydantic_options(name, field) for name, field in fields.items()}
+    private = body.get("__private_attributes__", {})
+    yield "__private__", {name: [v.default, v.default_factory] for name, v in private.items()}
+    groups = attributes(body["__pydantic_decorators__"]).values()
+    yield "__validators__", {name: v.info for group in groups for name, v in group.items()}
 
 
 def _options(field: Any, names: tuple[str, ...]) -> dict[str, Any]:

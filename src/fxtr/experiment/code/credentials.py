@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from fxtr.core.secrets import is_credential_name, may_be_credential, register_secret
+from fxtr.experiment.code.passive import is_exactly
 
 _WORDS = re.compile(r"[^\d_-]*|.{,3}")
 
@@ -14,9 +15,9 @@ def is_credential(name: object, value: Any) -> bool:
     """Whether a named value is a credential, set or not. If so, `redact` hides it from now on."""
     if type(name) is not str or not is_credential_name(name):
         return False
-    kind = type(value)
-    members = value.values() if kind is dict else value if kind in (list, tuple) else [value]
-    if not all(type(member) in (str, bytes, type(None)) for member in members):
+    members = list(value.values()) if type(value) is dict else value
+    members = members if is_exactly(members, list, tuple) else [value]
+    if not all(is_exactly(member, str, bytes, type(None)) for member in members):
         return False
     texts = [member for member in members if type(member) is str]
     # Experiments have tokens and secrets of their own: a word to predict, or to keep from a model.

@@ -6,14 +6,17 @@ import typing
 from typing import Any
 
 from fxtr.experiment.code.ownership import Namespace
+from fxtr.experiment.code.passive import is_a, package_of
 
 
 def resolved(hint: Any, namespace: Namespace) -> Any:
     """An annotation with its quoted names looked up. Those that cannot be stay as text."""
     if type(hint) is typing.ForwardRef:
         hint = hint.__forward_arg__
-    if hint is None or type(hint) is type:
-        return type(None) if hint is None else hint
+    if hint is None:
+        return type(None)
+    if not is_a(hint, str) and package_of(type(hint)) not in ("types", "typing"):
+        return hint
     holder = types.SimpleNamespace(__annotations__={"hint": hint})
     try:
         return typing.get_type_hints(holder, dict(namespace), {}, include_extras=True)["hint"]
@@ -38,8 +41,8 @@ def members(hint: Any) -> list[Any] | None:
             return [hint.__name__, hint.__supertype__]
         case "TypeVar":
             return [hint.__name__, hint.__bound__, hint.__constraints__]
-        case "ParamSpec" | "TypeVarTuple" | "_SpecialForm" | "_LiteralSpecialForm":
+        case "ParamSpec" | "TypeVarTuple":
             return [hint.__name__]
-        case "_TypedCacheSpecialForm":
+        case name if name.endswith("SpecialForm"):
             return [hint.__name__]
     return None

@@ -12,12 +12,13 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from fxtr.experiment.code.bytecode import fingerprint
 from fxtr.experiment.code.passive import (
     ABSENT,
-    ATOMS,
     ancestors,
     class_attribute,
     is_a,
+    is_atom,
     is_dunder,
     name_of,
     package_of,
@@ -55,7 +56,7 @@ def attribute_counts(cls: type, name: str, value: object, *, owned: bool) -> boo
         return name in ("__wrapped__", "__pydantic_extra__", "__pydantic_private__")
     if class_attribute(cls, "get_params") is not ABSENT and name.startswith("_"):
         # A fitted estimator's private data counts. Its search tree tallies queries.
-        return name != "_tree" and (owned or type(value) not in ATOMS)
+        return name != "_tree" and (owned or not is_atom(value))
     if owned:
         return True
     return not name.startswith("_") and (_is_record(cls) or "cache" not in name)
@@ -150,7 +151,10 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "fxtr.EntityID": lambda reference: reference.raw,
     "fxtr.Query": _query,
     "datasets.Dataset": lambda dataset: dataset._fingerprint,
-    "jinja2.Template": lambda template: [template.root_render_func, template.blocks],
+    "jinja2.Template": lambda template: [
+        fingerprint(part.__code__)
+        for part in (template.root_render_func, *template.blocks.values())
+    ],
     "numpy.MaskedArray": lambda array: [array.data, array.mask],
     "numpy.dtype": str,
     "numpy.generic": _ndarray,
@@ -168,6 +172,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "pydantic.SecretBytes": lambda _: "",
     "pydantic.SecretStr": lambda _: "",
     "pydantic.TypeAdapter": lambda adapter: [adapter._type, adapter._config],
+    "torch.Tensor": lambda t: (t.float() if "bfloat" in str(t.dtype) else t).numpy(force=True),
     "xarray.DataArray": lambda array: array.to_dict(data="array"),
     "xarray.Dataset": lambda dataset: dataset.to_dict(data="array"),
 }

@@ -2,27 +2,30 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, MutableMapping
+from contextlib import suppress
 from functools import cached_property, partial
-from types import FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from fxtr.experiment.code.objects import Describer
 from fxtr.experiment.code.ownership import Project
 from fxtr.experiment.code.passive import (
     ABSENT,
-    ATOMS,
     ancestors,
     attributes,
     class_attribute,
     class_body,
+    defaults,
     instance_dict,
     is_a,
+    is_atom,
     is_dunder,
+    is_exactly,
     layers,
 )
 from fxtr.experiment.code.scope import variables
 from fxtr.experiment.code.state import CONTAINERS, State
-from fxtr.experiment.code.usage import ANY, Hop, Path, usage_of
+from fxtr.experiment.code.usage import ANY, CALL, Hop, Path, usage_of
 
 _MUTATORS = frozenset(
     {"add", "append", "appendleft", "clear", "discard", "extend", "extendleft", "insert"}
@@ -31,6 +34,8 @@ _MUTATORS = frozenset(
 )
 _TRAINERS = frozenset({"fit", "fit_predict", "fit_transform", "partial_fit", "set_params"})
 _IMPLICIT_METHODS = ("__call__", "__enter__", "__exit__", "__aenter__", "__aexit__", "__getitem__")
+
+_MOST_INDIRECTIONS = 3
 
 Arguments = dict[int | str, list[Any]]
 
@@ -55,7 +60,9 @@ class _Search:
             self.enter(step, {})
         while self._pending:
             frame = self._pending.pop()
-            frame.scan()
+            # Missing a write can only cost a rerun, and this may be some other step's code.
+            with suppress(Exception):
+                frame.scan()
             # Any object might be of a class that steps use, so a method runs if they name it.
             for name in frame.usage.names.attributes - self._mentioned:
                 self._mentioned.add(name)
@@ -64,7 +71,13 @@ class _Search:
 
     def enter(self, callee: Any, arguments: Arguments) -> None:
         """Have a callable's body scanned, with the objects that its arguments may be."""
-        if type(callee) in ATOMS or is_a(callee, (ModuleType, *CONTAINERS)):
+        if is_atom(callee) or is_a(callee, ModuleType):
+            return
+        if is_exactly(callee, dict, list, tuple):
+            if self._is_new(callee):  # perhaps a table of functions
+                for member in _members(callee):
+                    if type(member) is FunctionType:
+                        self._enter_function(member, {})
             return
         for layer in layers(callee):
             if type(layer) is MethodType:
@@ -72,6 +85,8 @@ class _Search:
             elif type(layer) is partial:
                 named: Arguments = {name: [value] for name, value in layer.keywords.items()}
                 arguments = named | _prepend(layer.args, arguments)
+            elif type(layer) is BuiltinMethodType:
+                self.call_method(layer.__self__, layer.__name__)
             elif type(layer) is FunctionType:
                 self._enter_function(layer, arguments)
             elif is_a(layer, type):
@@ -81,6 +96,12 @@ class _Search:
                 for name in _IMPLICIT_METHODS:
                     if type(method := class_attribute(type(layer), name)) is FunctionType:
                         self._enter_function(method, {0: [layer]})
+
+    def call_method(self, target: object, name: object) -> None:
+        if (name in _MUTATORS and is_a(target, (*CONTAINERS, MutableMapping))) or (
+            name in _TRAINERS and class_attribute(type(target), "get_params") is not ABSENT
+        ):
+            self.changes_in_place(target)
 
     def changes_in_place(self, value: object) -> None:
         self.state.add_object(value, lambda: self._describer.starting_parts(value))
@@ -124,10 +145,9 @@ class _Frame:
         self._search = search
         self._function = function
         self.usage = usage_of(function)
-        code = function.__code__
-        positional = code.co_varnames[: code.co_argcount]
-        defaults = zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False)
-        given = {name: [v] for name, v in [*defaults, *(function.__kwdefaults__ or {}).items()]}
+        positional = function.__code__.co_varnames[: function.__code__.co_argcount]
+        self._receiver = arguments.get(0, [])
+        given = {name: [value] for name, value in defaults(function)}
         for key, values in arguments.items():
             name = key if isinstance(key, str) else "".join(positional[key : key + 1])
             given[name] = given.get(name, []) + values
@@ -139,22 +159,14 @@ class _Frame:
         for path in self.usage.reads:
             for value in self._values(path):
                 self._search.enter(value, {})
-        for callee, paths in self.usage.calls:
-            if callee.hops and callee.hops[-1].key in _MUTATORS | _TRAINERS:
-                self._call_mutator(callee)
+        for callee, given in self.usage.calls:
+            if callee.hops and (name := callee.hops[-1].key) in _MUTATORS | _TRAINERS:
+                for target in self._holders(callee):
+                    self._search.call_method(target, name)
             if targets := self._values(callee):
-                arguments = {key: self._values(path) for key, path in paths.items()}
+                arguments = {k: [v for p in ps for v in self._values(p)] for k, ps in given.items()}
                 for target in targets:
                     self._search.enter(target, arguments)
-
-    def _call_mutator(self, callee: Path) -> None:
-        for target in self._values(Path(callee.root, callee.hops[:-1])):
-            if callee.hops[-1].key in _TRAINERS:
-                mutates = class_attribute(type(target), "get_params") is not ABSENT
-            else:
-                mutates = is_a(target, (*CONTAINERS, MutableMapping))
-            if mutates:
-                self._search.changes_in_place(target)
 
     def _write(self, path: Path) -> None:
         state = self._search.state
@@ -162,10 +174,12 @@ class _Frame:
         for variable in variables(self._function, self.usage, path, self._search.project):
             if not variable.hops:
                 add_slot(variable.holder, variable.name, variable.value)
+                if path in self.usage.tallies and is_a(variable.value, CONTAINERS):
+                    self._search.changes_in_place(variable.value)
         if not path.hops:
             return
         kind, key = path.hops[-1]
-        for target in self._values(Path(path.root, path.hops[:-1])):
+        for target in self._holders(path):
             if kind == "attribute":
                 held = class_body(target) if is_a(target, type) else attributes(target)
                 add_slot(target, key, held.get(str(key), ABSENT))
@@ -174,55 +188,85 @@ class _Frame:
             else:
                 self._search.changes_in_place(target)
 
-    def _values(self, path: Path) -> list[Any]:
+    def _holders(self, path: Path) -> list[Any]:
+        """The objects that the last hop of a write changes."""
+        for length, hop in enumerate(path.hops[:-1]):
+            if hop.kind in ("item", "any"):
+                for value in self._values(Path(path.root, path.hops[:length])):
+                    if is_a(value, defaultdict):  # The entry to be changed is made on the way.
+                        self._search.changes_in_place(value)
+        return self._values(Path(path.root, path.hops[:-1]))
+
+    def _values(self, path: Path, depth: int = 0) -> list[Any]:
         """The existing objects that an expression may give."""
-        aliases = dict(self.usage.aliases)
-        while path.root in aliases and path.root not in self.usage.names.rebound:
-            path = aliases.pop(path.root).then(*path.hops)
-        starts = [(value, path.hops) for value in self._parameters.get(path.root, ())]
+        name, hops = path
+        if depth > _MOST_INDIRECTIONS:
+            return []
+        if name == "super" and len(hops) == 2:
+            return self._inherited(str(hops[1].key))
+        starts = [(value, hops) for value in self._parameters.get(name, ())]
         found = variables(self._function, self.usage, path, self._search.project)
         starts += [(variable.value, variable.hops) for variable in found]
         results = []
-        for start, hops in starts:
+        for start, rest in starts:
             values = _objects([start])
-            for hop in hops:
-                values = _objects(after for value in values for after in self._follow(value, hop))
+            for hop in rest:
+                values = _objects(after for v in values for after in self._follow(v, hop, depth))
             results += values
+        for alias in self.usage.aliases.get(name, ()):
+            results += self._values(alias.then(*hops), depth + 1)
         return results
 
-    def _follow(self, value: Any, hop: Hop) -> Iterable[Any]:
+    def _inherited(self, name: str) -> list[Any]:
+        return [
+            MethodType(method, receiver)
+            for receiver in self._receiver
+            for base in ancestors(type(receiver))[1:]
+            if type(method := class_body(base).get(name)) is FunctionType
+        ]
+
+    def _follow(self, value: Any, hop: Hop, depth: int) -> Iterable[Any]:
         if hop.kind == "attribute":
             return self._attribute(value, str(hop.key))
-        if is_a(value, defaultdict):  # Reading one adds to it.
-            self._search.changes_in_place(value)
-        if is_a(value, dict):
-            return list(dict.values(value)) if hop == ANY else [dict.get(value, hop.key)]
-        return list(value) if type(value) in (list, tuple, deque, set, frozenset) else []
+        if hop == CALL:
+            function = layers(value)[-1]
+            if type(function) is not FunctionType or not self._search.project.owns_function(
+                function
+            ):
+                return []
+            receiver = [value.__self__] if type(value) is MethodType else []
+            frame = _Frame(self._search, function, _prepend(receiver, {}))
+            return [v for path in frame.usage.returns for v in frame._values(path, depth + 1)]
+        return [dict.get(value, hop.key)] if is_a(value, dict) and hop != ANY else _members(value)
 
     def _attribute(self, value: Any, name: str) -> list[Any]:
         if is_a(value, ModuleType):
             namespace = instance_dict(value)
             return [namespace.get(name)] if self._search.project.owns_namespace(namespace) else []
         cls = value if is_a(value, type) else type(value)
-        if cls in (dict, list, tuple):
+        if is_exactly(value, dict, list, tuple):
             return []
         if cls is not value and name in (held := attributes(value)):
             return [held[name]]
         member = class_attribute(cls, name)
-        if type(member) in (classmethod, staticmethod):
+        if is_exactly(member, classmethod, staticmethod):
             function = member.__func__
             return [MethodType(function, cls) if type(member) is classmethod else function]
-        if type(member) in (property, cached_property):
+        if is_exactly(member, property, cached_property):
             member = member.fget if type(member) is property else member.func
-        is_method = (
-            cls is not value and type(layers(member)[-1:] and layers(member)[-1]) is FunctionType
-        )
+        is_method = cls is not value and any(type(part) is FunctionType for part in layers(member))
         return [MethodType(member, value) if is_method and callable(member) else member]
+
+
+def _members(value: Any) -> list[Any]:
+    if is_a(value, dict):
+        return list(dict.values(value))
+    return list(value) if is_exactly(value, list, tuple, deque, set, frozenset) else []
 
 
 def _objects(values: Iterable[Any]) -> list[Any]:
     """The distinct values that could hold state."""
-    return list({id(v): v for v in values if type(v) not in ATOMS and v is not ABSENT}.values())
+    return list({id(v): v for v in values if not is_atom(v) and v is not ABSENT}.values())
 
 
 def _prepend(values: Iterable[Any], arguments: Arguments) -> Arguments:

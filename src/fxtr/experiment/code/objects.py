@@ -4,10 +4,10 @@ import enum
 import functools
 import os
 import types
-from collections import OrderedDict, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from fxtr.core.secrets import HIDDEN
@@ -21,8 +21,11 @@ from fxtr.experiment.code.passive import (
     class_attribute,
     instance_dict,
     is_a,
+    is_atom,
+    is_exactly,
     module_of,
     name_of,
+    package_of,
     wrapped,
 )
 from fxtr.experiment.code.state import CONTAINERS, State, was_empty
@@ -78,19 +81,18 @@ class Describer:
 
     def portable(self, path: str) -> str:
         """A path that stays the same when the project is moved."""
-        if os.path.isabs(path) and (home := self._project.directory):  # noqa: PTH117
-            if path == str(home) or path.startswith(f"{home}{os.sep}"):
-                return f"<project>/{Path(path).relative_to(home).as_posix()}"
+        home = self._project.directory
+        if home and f"{path}{os.sep}".startswith(f"{home}{os.sep}"):
+            return "<project>" + path.removeprefix(str(home))
         return path
 
     def _guarded(self, value: Any, *, empty: bool) -> Parts:
-        kind = type(value)
         try:
-            if kind in (dict, list, tuple, set, frozenset):
+            if is_exactly(value, dict, list, tuple, set, frozenset):
                 return self._contents(value, empty)
             return self._callable(value) or self._object(value, empty)
         except Exception:  # Libraries run their own code when asked for their data.
-            return Parts("object", [kind])
+            return Parts("object", [type(value)])
 
     def _contents(self, value: Any, empty: bool) -> Parts:
         if is_a(value, dict):
@@ -138,7 +140,7 @@ class Describer:
             name, held = public_name(module, ""), [wrapped(function), *filter(self._is_own, held)]
         else:
             name = public_name(module, function.__qualname__)
-            held = [v for v in held if type(v) in (str, int, float, bool) or self._is_own(v)]
+            held = [v for v in held if is_atom(v) or self._is_own(v)]
         return Parts("name", [name, *held])
 
     def _is_own(self, value: Any) -> bool:
@@ -152,7 +154,7 @@ class Describer:
             return Parts("path", [self.portable(str(value))])
         if is_a(value, enum.Enum):
             return Parts("object", [cls, value._name_, value._value_])
-        if cls.__module__ in ("typing", "types", "typing_extensions") and (
+        if package_of(cls) in ("typing", "types", "typing_extensions") and (
             hint := hints.members(value)
         ):
             return Parts("hint", hint)
@@ -160,7 +162,7 @@ class Describer:
         if not owned and libraries.is_resource(value):
             return Parts("resource", [cls])
         if (data := libraries.data_of(value)) is not None:
-            return Parts("object", [cls, data])
+            return Parts("object", [cls, data, *(self._attributes(value, owned) if owned else ())])
         contents = self._inherited_contents(value, empty, owned)
         held = self._attributes(value, owned)
         if not contents and not held and not (owned and libraries.is_plain_class(cls)):
@@ -169,12 +171,23 @@ class Describer:
         return Parts("object", [cls, *contents, Parts("attributes", held)])
 
     def _inherited_contents(self, value: Any, empty: bool, owned: bool) -> list[Any]:
+        if is_a(value, tuple) and type(names := class_attribute(type(value), "_fields")) is tuple:
+            return [Parts("attributes", self.pairs(value, zip(names, value, strict=True)))]
+        if is_a(value, defaultdict):
+            return [self._without_defaults(value, empty), value.default_factory]
         if is_a(value, (*CONTAINERS, tuple, frozenset)):
-            factory = [value.default_factory] if is_a(value, defaultdict) else []
-            return [self._contents(value, empty), *factory]
+            return [self._contents(value, empty)]
         if not owned and is_a(value, Mapping):
             return [Parts("dict", self.pairs(value, value.items()))]
         return [plain(value) for base, plain in _SUBCLASSED_ATOMS.items() if is_a(value, base)]
+
+    def _without_defaults(self, value: Any, empty: bool) -> Parts:
+        """A defaultdict, less the entries that merely reading it would add."""
+        factory = value.default_factory
+        is_blank = any(factory is kind for kind in (*CONTAINERS, int, float, str, Counter))
+        items = [] if empty else list(dict.items(value))
+        kept = [(k, v) for k, v in items if not (is_blank and type(v) is factory and not v)]
+        return Parts("dict", self.pairs(value, kept))
 
     def _attributes(self, value: object, owned: bool) -> list[Any]:
         cls = type(value)

@@ -1,5 +1,6 @@
 """Tell the project's own code from libraries."""
 
+import hashlib
 import importlib
 import importlib.util
 import os
@@ -56,12 +57,13 @@ def public_name(module: str, name: str) -> str:
 class Project:
     """The code that counts for one step: its own package, and all that is not installed."""
 
-    def __init__(self, home: Namespace) -> None:
+    def __init__(self, home: Namespace, *, may_import: bool = True) -> None:
+        self._may_import = may_import
         self._file = file_of(home)
         module = _module_name(home)
         installed = self._file is not None and is_library_file(self._file)
         package = module.partition(".")[0]
-        self.package = (module if package == "fxtr" else package) if installed else None
+        self._package = (module if package == "fxtr" else package) if installed else None
 
     @cached_property
     def directory(self) -> Path | None:
@@ -101,8 +103,10 @@ class Project:
     def load(self, name: str, namespace: Namespace) -> Any:
         """The project module that an import in `namespace` names, else ABSENT.
 
-        It is imported now if need be, as the step would. A library is never imported.
+        It is imported now if need be, as the step would import it. A library never is. If that
+        fails here it may still work on a worker, so a digest of the file stands for the module.
         """
+        spec = None
         try:
             name = importlib.util.resolve_name(name, namespace.get("__package__"))
             top = name.partition(".")[0]
@@ -110,12 +114,17 @@ class Project:
                 owned = self.owns_namespace(instance_dict(sys.modules[top]))
             else:
                 owned = self._owns(top, _locations(importlib.util.find_spec(top)))
-            return importlib.import_module(name) if owned else ABSENT
-        except (Exception, SystemExit):  # The step meets the same failure, and reports it.
-            return ABSENT
+            if owned and name in sys.modules:
+                return sys.modules[name]
+            if owned and self._may_import and (spec := importlib.util.find_spec(name)):
+                return importlib.import_module(name)
+        except (Exception, SystemExit):
+            if spec and spec.origin:
+                return hashlib.sha256(Path(spec.origin).read_bytes()).hexdigest()
+        return ABSENT
 
     def _owns(self, module: str, files: list[str]) -> bool:
-        if self.package and f"{module}.".startswith(f"{self.package}."):
+        if self._package and f"{module}.".startswith(f"{self._package}."):
             return True
         return not all(map(is_library_file, files))
 

@@ -13,12 +13,21 @@ from types import (
 from typing import Any
 
 ABSENT: Any = object()
-ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
+_ATOMS = frozenset(map(id, (type(None), bool, int, float, complex, str, bytes)))
 
 
 def is_a(value: object, kinds: type | tuple[type, ...]) -> bool:
     """`isinstance`, without asking a proxy what class it pretends to have."""
     return issubclass(type(value), kinds)
+
+
+def is_exactly(value: object, *kinds: type) -> bool:
+    """Whether the value's type is one of these, without comparing through its metaclass."""
+    return id(type(value)) in map(id, kinds)
+
+
+def is_atom(value: object) -> bool:
+    return id(type(value)) in _ATOMS
 
 
 def is_dunder(name: str) -> bool:
@@ -75,6 +84,13 @@ def cell_contents(cell: CellType) -> Any:
 
 def cells(function: FunctionType) -> dict[str, CellType]:
     return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+
+
+def defaults(function: FunctionType) -> list[tuple[str, Any]]:
+    code = function.__code__
+    names = reversed(code.co_varnames[: code.co_argcount])
+    positional = zip(names, reversed(function.__defaults__ or ()), strict=False)
+    return [*positional, *(function.__kwdefaults__ or {}).items()]
 
 
 def wrapped(value: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 from fxtr.core.secrets import HIDDEN, may_be_credential, redact
 from fxtr.experiment.code.objects import Describer, Parts
-from fxtr.experiment.code.passive import ATOMS
+from fxtr.experiment.code.passive import is_atom
 
 _MOST_CHARACTERS = 20_000
 _MOST_MEMBERS = 40
@@ -29,7 +29,8 @@ class Preview:
 
     def assignment(self, name: str, value: object) -> str:
         self._budget = _MOST_VALUES
-        return f"{name} = {self._named(name.rstrip(chr(39) + ']'), value, 0)}"
+        label = name.rstrip("']")  # The name may be an entry's, such as `KEYS['lab_key']`.
+        return f"{name} = {self._named(label, value, 0)}"
 
     def _named(self, name: object, value: object, depth: int) -> str:
         if type(name) is str and type(value) is str and may_be_credential(name, value):
@@ -45,7 +46,7 @@ class Preview:
             return f"<an integer of {value.bit_length()} bits>"
         if type(value) is bytes:
             return f"<{len(value)} bytes>"
-        if any(type(value) is atom for atom in ATOMS):
+        if is_atom(value):
             return repr(value)
         if (name := self._symbol_name(value)) is not None:
             return name
@@ -56,7 +57,7 @@ class Preview:
     def _show_parts(self, parts: Parts, depth: int) -> str:
         kind, members = parts
         if kind == "name":
-            return str(members[0])
+            return str(members[0]).removeprefix("builtins.")
         if kind == "generator":
             return "<random number generator>"
         shown = [text for text in self._members(kind, members[: 2 * _MOST_MEMBERS], depth) if text]
@@ -68,7 +69,10 @@ class Preview:
             return ", ".join(shown)
         if kind in _BRACKETS:
             return _BRACKETS[kind][0] + ", ".join(shown) + _BRACKETS[kind][1]
-        head = shown.pop(0) if kind in ("object", "resource", "hint") else kind
+        if kind == "hint":
+            head = shown.pop(0).strip("'")
+            return f"{head}[{', '.join(shown)}]" if shown else head
+        head = shown.pop(0) if kind in ("object", "resource") else kind
         return f"{head}({', '.join(shown)})"
 
     def _members(self, kind: str, members: list[Any], depth: int) -> Iterator[str]:

@@ -48,8 +48,10 @@ def _roots(
         yield Variable(namespace, name, namespace.get(name, ABSENT), namespace, hops)
     for loads, binds, member in usage.imports.get(name, ()):
         module = project.load(binds, namespace)
-        if module is not ABSENT:
-            if member not in instance_dict(module):
-                project.load(loads, namespace)
+        is_member = member in instance_dict(module)
+        for loaded in (module, ABSENT if is_member else project.load(loads, namespace)):
+            if type(loaded) is str:
+                yield Variable(loaded, name, loaded, namespace)
+        if is_a(module, ModuleType):
             first = (Hop("attribute", member),) if member else ()
-            yield Variable(instance_dict(module), "", module, namespace, first + hops)
+            yield Variable(module, name, module, namespace, first + hops)

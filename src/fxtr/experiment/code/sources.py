@@ -11,6 +11,7 @@ import linecache
 import sys
 import tokenize
 import warnings
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -55,7 +56,9 @@ class Source:
 
     def _node(self, code: CodeType) -> FunctionNode | None:
         line = code.co_firstlineno
-        statements = [s for s in self._tree.body if _first_line(s) <= line <= (s.end_lineno or 0)]
+        body = self._tree.body
+        start = bisect_left(body, line, key=lambda statement: statement.end_lineno or 0)
+        statements = body[start : bisect_right(body, line, key=_first_line)]
         nodes = [
             node
             for statement in statements

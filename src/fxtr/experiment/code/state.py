@@ -12,7 +12,8 @@ from types import FunctionType
 from typing import Any
 from weakref import WeakSet
 
-from fxtr.experiment.code.passive import ABSENT, is_a, layers
+from fxtr.experiment.code.libraries import is_resource
+from fxtr.experiment.code.passive import ABSENT, is_a, is_exactly, layers
 
 CONTAINERS = (dict, list, set, deque)
 
@@ -30,11 +31,12 @@ _blanks: dict[tuple[int, object], tuple[object, object]] = {}
 
 
 def note_blanks(variables: Iterable[tuple[object, str, Any]]) -> None:
-    """Remember which variables, each a holder, name and value, are now zero or empty."""
+    """Remember which variables, each a holder, name and value, are now None, zero or empty."""
     for holder, name, value in variables:
-        if type(value) in (int, float) and value == 0:
+        _blanks.pop((id(holder), name), None)
+        if value is None or (is_exactly(value, int, float) and value == 0):
             _blanks[id(holder), name] = holder, value
-        elif any(is_a(value, kind) and not kind.__len__(value) for kind in CONTAINERS):  # type: ignore[attr-defined]
+        elif any(is_a(value, kind) and not kind.__len__(value) for kind in CONTAINERS):
             _blanks[id(value), _WHOLE] = value, None
 
 
@@ -52,13 +54,16 @@ class State:
     def add_slot(
         self, holder: object, key: object, value: object, writer: FunctionType, *, tally: bool
     ) -> None:
-        """Note that `writer` assigns one variable, attribute or entry, which now has `value`."""
+        """Note that `writer` assigns one variable, attribute or entry, which now has `value`.
+
+        A tally is only added to. It counts as it began, as does a variable for a lazy client.
+        """
         start = _starts.get((id(holder), key))
         # When all its writers are gone, the module or cell has been run again.
-        if start is None or not any(map(_is_current, start.writers)):
+        if start is None or not any(map(is_current, start.writers)):
             if tally and was_empty(holder):
                 value = ABSENT
-            elif tally and (id(holder), key) in _blanks:
+            elif (id(holder), key) in _blanks and (tally or is_resource(value)):
                 value = _blanks[id(holder), key][1]
             start = _starts[id(holder), key] = _Start(holder, value, WeakSet())
         start.writers.add(writer)
@@ -83,11 +88,11 @@ class State:
         if not (first := self._slots.get(id(holder))):
             return list(now)
         remaining = dict(first)
-        pairs = [(k, remaining.pop(k, v) if type(k) in (str, int) else v) for k, v in now]
+        pairs = [(k, remaining.pop(k, v) if is_exactly(k, str, int) else v) for k, v in now]
         return [(key, value) for key, value in [*pairs, *remaining.items()] if value is not ABSENT]
 
 
-def _is_current(function: FunctionType) -> bool:
+def is_current(function: FunctionType) -> bool:
     """Whether a function has not been replaced by a newer definition of its name."""
     code = function.__code__
     named = function.__globals__.get(code.co_qualname)

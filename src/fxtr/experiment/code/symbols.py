@@ -1,17 +1,16 @@
 """Walk from a step to every function, class and constant of the project that it reaches."""
 
-import re
-import sys
 import threading
+import uuid
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 from inspect import cleandoc
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
-from weakref import WeakSet
 
 from fxtr.core.secrets import HIDDEN
-from fxtr.experiment.code import classes, hints, sources
+from fxtr.experiment.code import classes, hints, registry
 from fxtr.experiment.code.credentials import is_credential
 from fxtr.experiment.code.identity import CodeIdentity, Symbol
 from fxtr.experiment.code.mutations import find_mutations
@@ -19,17 +18,13 @@ from fxtr.experiment.code.objects import Describer
 from fxtr.experiment.code.ownership import (
     Namespace,
     Project,
-    file_of,
-    is_library_file,
     namespace_of,
     short_file,
 )
 from fxtr.experiment.code.passive import (
     ABSENT,
-    cell_contents,
-    cells,
     class_attribute,
-    class_body,
+    defaults,
     instance_dict,
     is_a,
     is_dunder,
@@ -38,7 +33,7 @@ from fxtr.experiment.code.passive import (
 )
 from fxtr.experiment.code.preview import Preview, shortened
 from fxtr.experiment.code.scope import Variable, variables
-from fxtr.experiment.code.state import State, note_blanks
+from fxtr.experiment.code.state import State
 from fxtr.experiment.code.usage import usage_of
 from fxtr.experiment.code.values import Hasher, digest_of
 
@@ -46,22 +41,14 @@ _FORMAT = "fxtr code 1"
 # These say where a module is and how it was started.
 _LOCATION_NAMES = frozenset({"__file__", "__name__", "__package__", "__path__", "__spec__"})
 
+# Docstrings become prompts when code reads them, or offers a model tools or an output schema.
+_DOCSTRING_READERS = frozenset({"__doc__", "getdoc", "json_schema", "schema", "TypeAdapter"})
+_SCHEMA_KEYWORDS = frozenset(
+    {"output", "output_format", "output_type", "response_format", "response_model", "schema"}
+    | {"text_format", "tools"}
+)
+
 _lock = threading.RLock()
-_steps: WeakSet[FunctionType] = WeakSet()
-_seen_modules: set[str] = set()
-_project_modules: list[Namespace] = []
-
-
-def capture(function: object) -> None:
-    """Keep the source of a new step or workflow, and of the project's modules imported so far."""
-    with _lock:
-        _capture_new_modules()
-        for layer in layers(function):
-            if type(layer) is FunctionType:
-                _steps.add(layer)
-                sources.remember(layer.__code__.co_filename, layer.__globals__)
-                _note_blank_globals(layer.__globals__)
-                note_blanks((c, name, cell_contents(c)) for name, c in cells(layer).items())
 
 
 def identify(function: object) -> CodeIdentity:
@@ -70,27 +57,12 @@ def identify(function: object) -> CodeIdentity:
     Imports any module of the project that the step would import as it runs.
     """
     functions = [layer for layer in layers(function) if type(layer) is FunctionType]
-    project = Project(functions[-1].__globals__ if functions else namespace_of(type(function)))
+    home = functions[-1].__globals__ if functions else namespace_of(type(function))
+    project, state = Project(home), State()
     with _lock:
-        state = State()
-        find_mutations([function, *_steps], project, state)
-        _capture_new_modules()
+        find_mutations([function], project, state)
+        find_mutations(registry.current_steps(home), Project(home, may_import=False), state)
         return _Walk(project, state).identity(function, functions[-1:])
-
-
-def _capture_new_modules() -> None:
-    for name in sys.modules.copy().keys() - _seen_modules:
-        _seen_modules.add(name)
-        module = sys.modules.get(name)
-        namespace = vars(module) if type(module) is ModuleType else instance_dict(module)
-        if (file := file_of(namespace)) and not is_library_file(file):
-            _project_modules.append(namespace)
-            sources.remember(file, namespace)
-            _note_blank_globals(namespace)
-
-
-def _note_blank_globals(namespace: Namespace) -> None:
-    note_blanks((namespace, name, value) for name, value in list(namespace.items()))
 
 
 @dataclass
@@ -100,9 +72,11 @@ class _Node:
     target: Any
     name: str
     key: str
-    file: str = ""
+    file: str
     source: str = ""
-    doc: object = None
+    doc: object = None  # counts if the symbol is passed around where docstrings are read
+    inner_docstrings: list[str] = field(default_factory=list)
+    callees: set[int] = field(default_factory=set)
     digest: str = ""
     links: list[int] = field(default_factory=list)
 
@@ -119,21 +93,33 @@ class _Walk:
         self._reads_docstrings = False
 
     def identity(self, step: object, innermost: list[FunctionType]) -> CodeIdentity:
+        root = _Node(step, "step", "step", "the session")
         for function in innermost:
-            self._position(function, "<lambda>")
-        self._position(self._reference(Variable(step, "step", step, {})), "<lambda>")
+            self._position(function, root)
+        self._position(step if self._symbol_name(step) else Variable(step, "step", step, {}), root)
+        passed: set[int] = set()
         for node in self._nodes:  # The list grows as symbols are found.
-            node.digest, links = self._hasher.hash(self._contents(node))
-            node.links = [self._position(link, node.name) for link in links]
+            node.digest, links = self._hash(node)
+            node.links = [self._position(link, node) for link in links]
+            passed |= set(map(id, links)) - node.callees
         symbols, uses = {}, Counter[str]()
         for node in self._nodes:
-            if self._reads_docstrings and type(node.doc) is str:
-                node.digest = digest_of([node.digest, cleandoc(node.doc)])
+            if self._reads_docstrings:
+                is_read = id(node.target) in passed and type(node.doc) is str
+                docs = [*node.inner_docstrings, cleandoc(str(node.doc)) if is_read else ""]
+                node.digest = digest_of([node.digest, docs]) if any(docs) else node.digest
             uses[node.key] += 1
             key = node.key if uses[node.key] == 1 else f"{node.key}#{uses[node.key]}"
             symbols[key] = Symbol(node.name, node.file, node.digest, shortened(node.source))
         graph = [(node.digest, node.links) for node in self._nodes]
         return CodeIdentity(digest_of([_FORMAT, graph]), symbols)
+
+    def _hash(self, node: _Node) -> tuple[str, list[Any]]:
+        try:
+            return self._hasher.hash(self._contents(node))
+        except Exception as error:  # What cannot be read cannot be shown to be unchanged.
+            node.source = f"# This could not be read ({type(error).__name__}), so it counts as new."
+            return uuid.uuid4().hex, []
 
     def _symbol_name(self, value: Any) -> str | None:
         """The name by which others refer to a symbol, or None for a value that is not one."""
@@ -147,14 +133,14 @@ class _Walk:
             return "module"
         return None
 
-    def _position(self, target: Any, referrer: str) -> int:
+    def _position(self, target: Any, referrer: _Node) -> int:
         is_variable = type(target) is Variable
         marker = (id(target.holder), target.name, target.hops) if is_variable else id(target)
         if marker not in self._positions:
             self._positions[marker] = len(self._nodes)
-            name = _display_name(target, referrer)
+            name = _display_name(target, referrer.name)
             suffix = "".join(map(str, target.hops)) if is_variable else ""
-            self._nodes.append(_Node(target, name, name + suffix))
+            self._nodes.append(_Node(target, name, name + suffix, referrer.file))
         return self._positions[marker]
 
     def _contents(self, node: _Node) -> list[Any]:
@@ -171,33 +157,42 @@ class _Walk:
         return self._globals(namespace, names)
 
     def _constant(self, node: _Node, variable: Variable) -> list[Any]:
-        node.file = short_file(_defining_module(variable))
-        node.source = self._preview.assignment(node.key, variable.value)
-        value = variable.value
+        holder, name, value, namespace, _ = variable
+        if holder is namespace:
+            namespace = registry.defining_module(name, namespace)
+        node.file = short_file(namespace)
+        node.source = self._preview.assignment(node.key, value)
+        bound = value.keywords if type(value) is partial else value if type(value) is dict else ()
+        self._reads_docstrings |= any(keyword in bound for keyword in _SCHEMA_KEYWORDS)
         return [self._describer.portable(value) if type(value) is str else value]
 
     def _function(self, node: _Node, function: FunctionType) -> list[Any]:
         usage, namespace = usage_of(function), function.__globals__
         node.file, node.source, node.doc = short_file(namespace), usage.source, function.__doc__
-        mentioned = usage.names.attributes | usage.names.globals
-        self._reads_docstrings |= not mentioned.isdisjoint({"__doc__", "getdoc"})
-        references = [
-            [str(path), reference]
-            for path in sorted(usage.reads, key=str)
+        node.inner_docstrings = usage.inner_docstrings
+        self._reads_docstrings |= bool(
+            _DOCSTRING_READERS & (usage.names.attributes | usage.names.globals)
+            or _SCHEMA_KEYWORDS & usage.keywords
+        )
+        found = [
+            (path, reference)
+            for path in sorted(usage.reads, key=repr)
             for variable in variables(function, usage, path, self._project)
             if (reference := self._reference(variable)) is not ABSENT
         ]
+        called = [reference for path, reference in found if path not in usage.passed]
+        node.callees = {id(layer) for callee in [function, *called] for layer in layers(callee)}
+        node.callees -= {id(reference) for path, reference in found if path in usage.passed}
+        references: list[Any] = [[str(path), reference] for path, reference in found]
         if not usage.names.globals.isdisjoint({"globals", "eval", "exec"}):
             # Any name may be looked up. Lower-case variables are mostly a script's own results.
             names = [n for n, v in list(namespace.items()) if n.isupper() or self._symbol_name(v)]
             references.append(self._globals(namespace, [n for n in names if not is_dunder(n)]))
-        positional = function.__code__.co_varnames[: function.__code__.co_argcount]
-        defaults = zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False)
         held = [(n, v) for n, v in vars(function).items() if not is_dunder(n) or n == "__wrapped__"]
         return [
             usage.digest,
             references,
-            self._describer.pairs(None, [*defaults, *(function.__kwdefaults__ or {}).items()]),
+            self._describer.pairs(None, defaults(function)),
             [[name, hints.resolved(h, namespace)] for name, h in function.__annotations__.items()],
             self._describer.pairs(function, held),
         ]
@@ -209,7 +204,9 @@ class _Walk:
         node.source = "\n    ".join(
             [f"class {node.name}({', '.join(map(name_of, bases))}):", *lines]
         )
-        node.file, node.doc = short_file(namespace_of(cls)), class_body(cls).get("__doc__")
+        node.doc = classes.description(cls)
+        if self._project.owns_namespace(namespace := namespace_of(cls)):
+            node.file = short_file(namespace)
         metaclass = type(cls) if self._project.owns_class(type(cls)) else None
         return [name_of(cls), bases, metaclass, members]
 
@@ -225,16 +222,18 @@ class _Walk:
             return ABSENT
         if is_credential(name, value):
             return Variable(holder, name, HIDDEN, namespace)
-        if self._symbol_name(value) is not None or is_a(value, ModuleType):
+        if is_a(value, ModuleType) or self._has_own_name(value):
             return value
-        if any(self._symbol_name(layer) for layer in layers(value)[1:]) and (
-            self._describer.parts(value).kind in ("wrapper", "name") and name != "step"
-        ):
-            return value  # A decorated function goes by its own name.
         if hops and (member := self._member(value, hops[0].kind, hops[0].key)) is not ABSENT:
             hidden = is_credential(hops[0].key, member)
             return Variable(holder, name, HIDDEN if hidden else member, namespace, hops[:1])
         return Variable(holder, name, value, namespace)
+
+    def _has_own_name(self, value: object) -> bool:
+        """Whether a value is one of the project's classes or functions, decorated or not."""
+        *wrappers, inner = layers(value)
+        is_decorated = not any(is_a(wrapper, (partial, MethodType)) for wrapper in wrappers)
+        return is_decorated and self._symbol_name(inner) not in (None, "<lambda>")
 
     def _member(self, value: Any, kind: str, key: str | int) -> Any:
         """One setting, as in `CONFIG["model"]` or `args.model`, so that the others do not count."""
@@ -261,17 +260,3 @@ def _display_name(target: Any, referrer: str) -> str:
             return referrer
         return target.__code__.co_qualname.replace("<locals>.", "")
     return name_of(target) if is_a(target, type) else str(instance_dict(target).get("__name__"))
-
-
-def _defining_module(variable: Variable) -> Namespace:
-    """The module that assigns a constant, which the one that reads it may only have imported."""
-    name = variable.name
-    if variable.holder is variable.namespace and name in variable.namespace:
-        value = variable.namespace[name]
-        others = [m for m in _project_modules if m.get(name, ABSENT) is value]
-        if any(module is not variable.namespace for module in others):
-            assignment = re.compile(rf"^\s*{re.escape(name)}\s*[:=]", re.MULTILINE)
-            for module in [variable.namespace, *others]:
-                if any(assignment.search(s.text) for s in sources.versions(file_of(module) or "")):
-                    return module
-    return variable.namespace

@@ -11,16 +11,17 @@ from fxtr.experiment.code import bytecode, sources, syntax
 
 
 class Hop(NamedTuple):
-    """`.key`, `[key]` with a literal key, or any member of a collection."""
+    """`.key`, `[key]` with a literal key, any member of a collection, or a call's result."""
 
-    kind: Literal["attribute", "item", "any"]
+    kind: Literal["attribute", "item", "any", "call"]
     key: str | int = ""
 
     def __str__(self) -> str:
-        return {"attribute": f".{self.key}", "item": f"[{self.key!a}]", "any": "[*]"}[self.kind]
+        return f".{self.key}" if self.kind == "attribute" else f"[{self.key!a}]"
 
 
 ANY = Hop("any")
+CALL = Hop("call")
 
 
 class Path(NamedTuple):
@@ -38,7 +39,7 @@ class Path(NamedTuple):
 
 class Call(NamedTuple):
     callee: Path
-    arguments: dict[int | str, Path]
+    arguments: dict[int | str, list[Path]]
 
 
 class Import(NamedTuple):
@@ -55,12 +56,16 @@ class Usage:
     source: str
     names: bytecode.Names
     reads: set[Path] = field(default_factory=set)
+    passed: set[Path] = field(default_factory=set)  # the reads that are not only called
     writes: set[Path] = field(default_factory=set)
     tallies: set[Path] = field(default_factory=set)  # the writes that are `+=` and its kin
     calls: list[Call] = field(default_factory=list)
+    returns: list[Path] = field(default_factory=list)
     imports: dict[str, list[Import]] = field(default_factory=lambda: defaultdict(list))
-    aliases: dict[str, Path] = field(default_factory=dict)
+    aliases: dict[str, list[Path]] = field(default_factory=dict)
     assignments: Counter[str] = field(default_factory=Counter)
+    keywords: set[str] = field(default_factory=set)
+    inner_docstrings: list[str] = field(default_factory=list)
 
 
 _usages: WeakKeyDictionary[CodeType, tuple[int, Usage]] = WeakKeyDictionary()
@@ -91,23 +96,38 @@ def _analyse(function: FunctionType) -> Usage:
     unseen = {*names.globals, *code.co_freevars} - {path.root for path in usage.reads}
     usage.reads |= {Path(name) for name in unseen if name.isidentifier()}
     usage.writes |= set(map(Path, names.rebound))
+    # A module imported into a global may be used by any other function.
+    usage.reads |= set(map(Path, names.rebound & usage.imports.keys()))
     return usage
 
 
 def _read_body(usage: Usage, stack: list[ast.AST]) -> None:
     inner: set[int] = set()  # the parts of longer paths
+    callees: set[int] = set()
     while stack:
         node = stack.pop()
         stack += ast.iter_child_nodes(node)
         _note(usage, node)
-        if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
-            if id(node) not in inner and (path := _path(node)):
-                usage.reads.add(path)
-                if path.hops and not isinstance(node.ctx, ast.Load):
-                    usage.writes.add(path)
-            if not isinstance(node, ast.Name) and (id(node) in inner or _path(node)):
+        if isinstance(node, ast.Call):
+            callees.add(id(node.func))
+        elif isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
+            if not isinstance(node.ctx, ast.Load) and not isinstance(node, ast.Name):
+                usage.writes.update(_paths(_as_item(node)))
+            if id(node) not in inner and (paths := _paths(node)):
+                usage.reads.update(paths)
+                usage.passed.update(() if id(node) in callees else paths)
+            elif id(node) not in inner:
+                continue
+            if not isinstance(node, ast.Name):
                 inner.add(id(node.value))
-    usage.aliases = {n: path for n, path in usage.aliases.items() if usage.assignments[n] == 1}
+    usage.aliases = {n: paths for n, paths in usage.aliases.items() if usage.assignments[n] == 1}
+
+
+def _as_item(target: ast.Attribute | ast.Subscript) -> ast.expr:
+    """Reading a slice gives a copy, but assigning one changes the original."""
+    if isinstance(target, ast.Subscript) and isinstance(target.slice, ast.Slice):
+        return ast.Subscript(target.value, ast.Constant(None))
+    return target
 
 
 def _note(usage: Usage, node: ast.AST) -> None:
@@ -116,15 +136,20 @@ def _note(usage: Usage, node: ast.AST) -> None:
             usage.assignments[name] += 1
         case ast.Call():
             _note_call(usage, node)
-        case ast.AugAssign(target) if path := _path(target):
-            usage.tallies.add(path)
+        case ast.keyword(str(name)):
+            usage.keywords.add(name)
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            usage.inner_docstrings.append(ast.get_docstring(node) or "")
+        case ast.AugAssign(target):
+            usage.tallies.update(_paths(target))
+        case ast.Return(value):
+            usage.returns += _paths(value)
         case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
-            if value and (path := _path(value)):
-                usage.aliases[name] = path
+            usage.aliases[name] = _paths(value)
         case ast.For(target, values) | ast.comprehension(target, values):
             last = target.elts[-1] if isinstance(target, ast.Tuple) and target.elts else target
-            if isinstance(last, ast.Name) and (path := _path(values)):
-                usage.aliases[last.id] = path.then(ANY)
+            if isinstance(last, ast.Name):
+                usage.aliases[last.id] = [path.then(ANY) for path in _paths(values)]
         case ast.Import(aliases):
             for alias in aliases:
                 bound = alias.name if alias.asname else alias.name.partition(".")[0]
@@ -139,18 +164,17 @@ def _note(usage: Usage, node: ast.AST) -> None:
 
 
 def _note_call(usage: Usage, call: ast.Call) -> None:
-    if not (callee := _path(call.func)):
-        return
     given: list[tuple[int | str, ast.expr]] = [*enumerate(call.args)]
     given += [(keyword.arg, keyword.value) for keyword in call.keywords if keyword.arg]
-    usage.calls.append(Call(callee, {key: path for key, v in given if (path := _path(v))}))
-    name = callee.hops[-1].key if callee.hops else callee.root
-    match name, call.args:
+    arguments = {key: paths for key, value in given if (paths := _paths(value))}
+    usage.calls += [Call(callee, arguments) for callee in _paths(call.func)]
+    match getattr(call.func, "attr", None) or getattr(call.func, "id", None), call.args:
         case "import_module" | "__import__", [ast.Constant(str(module)), *_]:
             _import_whole(usage, module)
-        case "setattr", [target, key, _] if path := _path(target):
-            if isinstance(key, ast.Constant) and isinstance(key.value, str):
-                usage.writes.add(path.then(Hop("attribute", key.value)))
+        case "setattr", [target, ast.Constant(str(key)), _]:
+            usage.writes.update(path.then(Hop("attribute", key)) for path in _paths(target))
+        case "heappush" | "heappop" | "insort" | "shuffle", [target, *_]:
+            usage.writes.update(path.then(ANY) for path in _paths(target))
 
 
 def _import_whole(usage: Usage, module: str) -> None:
@@ -158,12 +182,13 @@ def _import_whole(usage: Usage, module: str) -> None:
     usage.reads.add(Path(f"import {module}"))
 
 
-def _path(node: ast.AST) -> Path | None:
+def _paths(node: ast.AST | None) -> list[Path]:
+    """The paths that an expression may stand for."""
     hops: list[Hop] = []
     while True:
         match node:
             case ast.Name(name):
-                return Path(name, tuple(reversed(hops)))
+                return [Path(name, tuple(reversed(hops)))]
             case ast.Attribute(node, name):
                 hops.append(Hop("attribute", name))
             case ast.Subscript(node, ast.Constant(str() | int() as key)):
@@ -174,5 +199,13 @@ def _path(node: ast.AST) -> Path | None:
                 hops.append(ANY)
             case ast.Call(ast.Attribute(node, "values" | "items"), []) if not hops:
                 pass
+            case ast.Call(node):
+                hops.append(CALL)
+            case ast.Await(node):
+                pass
+            case ast.BoolOp(_, options):
+                return [path.then(*reversed(hops)) for part in options for path in _paths(part)]
+            case ast.IfExp(_, first, second):
+                node = ast.BoolOp(ast.Or(), [first, second])
             case _:
-                return None
+                return []

@@ -1,0 +1,72 @@
+"""What is recorded when a step is defined, before files are edited or steps have run."""
+
+import re
+import sys
+import threading
+from types import FunctionType, ModuleType
+from weakref import WeakSet
+
+from fxtr.experiment.code import sources
+from fxtr.experiment.code.ownership import Namespace, file_of, is_library_file
+from fxtr.experiment.code.passive import ABSENT, cell_contents, cells, instance_dict, layers
+from fxtr.experiment.code.state import is_current, note_blanks
+
+_lock = threading.RLock()
+_steps: WeakSet[FunctionType] = WeakSet()
+_seen_modules: dict[str, object] = {}
+_project_modules: dict[str, Namespace] = {}
+
+
+def capture(function: object) -> None:
+    """Keep the source of a new step or workflow, and of the project's modules imported so far."""
+    with _lock:
+        _capture_new_modules()
+        for layer in layers(function):
+            if type(layer) is FunctionType:
+                _steps.add(layer)
+                _capture_module(layer.__code__.co_filename, layer.__globals__)
+                note_blanks((c, name, cell_contents(c)) for name, c in cells(layer).items())
+
+
+def current_steps(home: Namespace) -> list[FunctionType]:
+    """The steps of this module and of all imported ones, less those since redefined."""
+    with _lock:
+        _capture_new_modules()
+        steps = list(_steps)
+    return [
+        step
+        for step in steps
+        if is_current(step)
+        and (step.__globals__ is home or step.__globals__ is _imported(step.__globals__))
+    ]
+
+
+def defining_module(name: str, reader: Namespace) -> Namespace:
+    """The module that assigns a constant, which the one that reads it may only have imported."""
+    value = reader.get(name, object())
+    holders = [m for m in list(_project_modules.values()) if m.get(name, ABSENT) is value]
+    if any(module is not reader for module in holders):
+        assignment = re.compile(rf"^[ \t]*{re.escape(name)} *[:=]", re.MULTILINE)
+        for module in [reader, *holders]:
+            if any(assignment.search(s.text) for s in sources.versions(file_of(module) or "")):
+                return module
+    return reader
+
+
+def _imported(namespace: Namespace) -> Namespace:
+    return instance_dict(sys.modules.get(namespace.get("__name__", "")))
+
+
+def _capture_new_modules() -> None:
+    for name, module in sys.modules.copy().items():
+        if _seen_modules.get(name) is not module:
+            _seen_modules[name] = module
+            namespace = vars(module) if type(module) is ModuleType else instance_dict(module)
+            if (file := file_of(namespace)) and not is_library_file(file):
+                _project_modules[name] = namespace
+                _capture_module(file, namespace)
+
+
+def _capture_module(file: str, namespace: Namespace) -> None:
+    sources.remember(file, namespace)
+    note_blanks((namespace, name, value) for name, value in list(namespace.items()))
