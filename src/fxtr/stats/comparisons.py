@@ -11,6 +11,7 @@ from fxtr.entity_defns.array import Array, ArrayTypeError
 from fxtr.entity_defns.query import QueryError, QueryMethods, count, dim
 from fxtr.entity_defns.schema import ArrayType, Primitive, non_null
 from fxtr.stats.columns import (
+    Floats,
     Keys,
     floats,
     keys_of,
@@ -20,7 +21,7 @@ from fxtr.stats.columns import (
     to_array,
     values_of,
 )
-from fxtr.stats.estimates import NO_SPREAD, Estimate, Groups, Interval, choose
+from fxtr.stats.estimates import NO_SPREAD, Estimate, Groups, Interval, choose, wilson_interval
 from fxtr.stats.request import (
     Cluster,
     Names,
@@ -48,7 +49,7 @@ def difference(
 ) -> Any:
     """Each other key of the dimension `between` minus `baseline`, paired on all other dimensions.
 
-    The fields are `difference`, `se`, `low`, `high`, `p_value` (of the paired t test), `n` and
+    The fields are `difference`, `se`, `low`, `high`, `p_value` (two-sided), `n` and
     `missing`. The last two count pairs, and a pair is missing if either side is null or absent.
     """
     query = numbers(scores)
@@ -105,21 +106,30 @@ def difference_of(
     groups = Groups(pair_keys, len(own), [between, *by], cluster)
     estimate = Estimate(groups, own_scores - base_scores, confidence)
     binary = groups.are_binary(own_scores) & groups.are_binary(base_scores)
-    # Pairs of 0 and 1 that all differ alike still leave room for a share that does not.
-    unseen = estimate.z**2 / (estimate.clusters + estimate.z**2)
-    floor = (estimate.mean - unseen, estimate.mean + unseen)
-    bounded = _clipped(choose(estimate.se < NO_SPREAD, floor, estimate.t_interval()))
-    fields = estimate.fields("difference", choose(binary, bounded, estimate.t_interval()))
-    fields["p_value"] = np.array(
-        [
-            t_p_value(mean / se, int(clusters) - 1) if se > NO_SPREAD * abs(mean) else np.nan
-            for mean, se, clusters in zip(
-                estimate.mean, estimate.se, estimate.clusters, strict=True
-            )
-        ]
-    )
+    centre, se = choose(binary, _adjusted(estimate), (estimate.mean, estimate.se))
+    interval = centre - estimate.t * se, centre + estimate.t * se
+    fields = estimate.fields("difference", choose(binary, _clipped(interval), interval))
+    fields["p_value"] = np.array(list(map(_p_value, centre, se, estimate.clusters)))
     type = result_type(scores.type, [between, *by], *_DIFFERENCE_FIELDS)
     return to_array(type, groups.keys, fields)
+
+
+@np.errstate(all="ignore")
+def _adjusted(estimate: Estimate) -> tuple[Floats, Floats]:
+    """The centre and standard error for differences of 0 and 1, where a plain t test is too bold.
+
+    This is Bonett and Price's adjustment: one more pair that differs in each direction.
+    """
+    n, centre = estimate.n, estimate.mean * estimate.n / (estimate.n + 2)
+    squares = (n * estimate.se) ** 2 + n * (estimate.mean - centre) ** 2 + 2 * (1 + centre**2)
+    se = np.sqrt(squares) / (n + 2)
+    # Clusters that all differ alike leave room for as many others as Wilson's interval allows.
+    unseen = estimate.z**2 / (estimate.clusters + estimate.z**2) / estimate.t
+    return centre, np.where(estimate.se < NO_SPREAD, np.maximum(se, unseen), se)
+
+
+def _p_value(centre: float, se: float, clusters: float) -> float:
+    return t_p_value(centre / se, int(clusters) - 1) if se > NO_SPREAD * abs(centre) else np.nan
 
 
 @np.errstate(all="ignore")
@@ -147,9 +157,10 @@ def agreement_of(
     # Kappa's standard error is that of the mean of its first-order influence on each row.
     influence = (same - (1 - kappa[groups.of_row]) * shares.sum(0)) / (1 - chance[groups.of_row])
     spread = Estimate(groups, influence, confidence)
-    around = (kappa - spread.t * spread.se, kappa + spread.t * spread.se)
-    rescaled = ((interval[0] - chance) / (1 - chance), (interval[1] - chance) / (1 - chance))
-    low, high = _clipped(choose(spread.se < NO_SPREAD, rescaled, around))
+    # Kappa is agreement rescaled, so it takes Wilson's interval for agreement of that precision.
+    size = observed.mean * (1 - observed.mean) / (spread.se * (1 - chance)) ** 2
+    bounds = choose(spread.se < NO_SPREAD, interval, wilson_interval(observed.mean, size, spread.t))
+    low, high = _clipped(((bounds[0] - chance) / (1 - chance), (bounds[1] - chance) / (1 - chance)))
     fields = observed.fields("agreement", interval)
     fields |= {"kappa": kappa, "kappa_se": spread.se, "kappa_low": low, "kappa_high": high}
     return to_array(result_type(first.type, by, *_AGREEMENT_FIELDS), groups.keys, fields)

@@ -72,19 +72,22 @@ class Estimate:
 
     def binary_interval(self) -> Interval:
         """Wilson's interval for values of 0 and 1, allowing for clusters."""
-        plain = _wilson(self.mean, self.n, self.z)
+        plain = wilson_interval(self.mean, self.n, self.z)
         return choose(self.clusters == self.n, plain, self.bounded_interval(self.n))
 
     @np.errstate(all="ignore")
     def bounded_interval(self, trials: Floats) -> Interval:
         """Wilson's interval for a mean of values from 0 to 1 that rest on `trials` outcomes.
 
-        The sample size is that of independent trials with this standard error. A mean of 0 or 1
-        says nothing of how alike a cluster's values are, so then each cluster counts once.
+        The sample size is that of independent trials with this standard error. Near 0 or 1 the
+        data say little of how alike a cluster's values are, so a little variance of all-or-nothing
+        clusters is assumed: none at a mean of 1/2. At exactly 0 or 1, each cluster counts once.
         """
-        spread = self.mean * (1 - self.mean)
-        effective = np.where(spread > 0, np.minimum(spread / self.se**2, trials), self.clusters)
-        return _wilson(self.mean, effective, self.t)
+        assumed = (self.mean - 1 / 2) ** 2 / 3
+        greatest = self.clusters * self.mean * (1 - self.mean) + assumed
+        observed = (self.clusters * self.se) ** 2 + assumed
+        effective = np.minimum(self.clusters * greatest / observed, trials)
+        return wilson_interval(self.mean, effective, self.t)
 
     def fields(self, name: str, interval: Interval) -> dict[str, NDArray[Any]]:
         counts = {"n": self.n.astype(np.int64), "missing": self.missing.astype(np.int64)}
@@ -96,7 +99,7 @@ def choose(condition: NDArray[np.bool_], chosen: Interval, other: Interval) -> I
 
 
 @np.errstate(all="ignore")
-def _wilson(share: Floats, size: Floats, critical: Floats | float) -> Interval:
+def wilson_interval(share: Floats, size: Floats, critical: Floats | float) -> Interval:
     weight = critical**2 / size
     centre = (share + weight / 2) / (1 + weight)
     reach = np.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)

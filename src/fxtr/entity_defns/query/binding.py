@@ -41,7 +41,7 @@ AGGREGATIONS = frozenset(
 # Operations that some values make fail. They are computed only for the rows that need them.
 FALLIBLE = frozenset(
     {"+", "-", "*", "/", "//", "%", "negate", "abs", "round", "sqrt", "log", "exp"}
-    | {"cast", "expand", "matches", "extract", "get"}
+    | {"cast", "expand", "matches", "extract"}
 )
 
 _ARITHMETIC: dict[tuple[Schema, ...], Schema] = {(INT, INT): INT, (FLOAT, FLOAT): FLOAT}

@@ -64,6 +64,10 @@ def session(
         raise QueryError("The query ran too long and was stopped.") from None
     except duckdb.Error as error:
         raise QueryError(str(error)) from None
+    except RuntimeError as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):  # how DuckDB reports Ctrl-C
+            raise error.__cause__ from None
+        raise
     finally:
         if timer:
             timer.cancel()
@@ -95,7 +99,7 @@ def compute(template: str, operands: Sequence[pa.Array | pa.Scalar], type: pa.Da
     rows = next(len(operand) for operand in operands if isinstance(operand, pa.Array))
     columns: list[pa.Array] = []
     parameters: dict[str, Any] = {}
-    names = []
+    names: list[str] = []
     for operand in operands:
         if isinstance(operand, pa.Array):
             columns.append(operand)

@@ -1,7 +1,5 @@
 """Fields of referenced entities as columns: their schemas from the class, their data in bulk."""
 
-from __future__ import annotations
-
 import dataclasses
 import enum
 from collections import abc
@@ -80,8 +78,8 @@ def _schema(annotation: Any, enclosing: tuple[type, ...]) -> Schema | None:
     try:
         if origin is Literal:
             return infer_schema(arguments)
-        if isinstance(annotation, enum.EnumMeta):
-            return infer_schema([member.value for member in annotation.__members__.values()])
+        if isinstance(annotation, type) and issubclass(annotation, enum.Enum):
+            return infer_schema([member.value for member in annotation])
         return as_schema(annotation)
     except ArrayTypeError:
         return None

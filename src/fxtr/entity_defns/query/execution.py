@@ -113,7 +113,7 @@ def _sorted_positions(columns: list[pa.Array], descending: list[bool]) -> pa.Arr
 
 
 def _unnest(rows: Rows) -> Rows:
-    lengths = np.from_dlpack(pc.list_value_length(rows.value).fill_null(constant(0, INT)))
+    lengths: Any = np.from_dlpack(pc.list_value_length(rows.value).fill_null(constant(0, INT)))
     parents = np.repeat(np.arange(len(rows)), lengths)
     positions = np.arange(len(parents)) - (np.cumsum(lengths) - lengths)[parents]
     keys = [*(key.take(int_column(parents)) for key in rows.keys), int_column(positions)]

@@ -83,8 +83,10 @@ _SQL = {
     "split": "CASE WHEN {1} IS NOT NULL THEN string_split({0}, {1}) END",
     "join": "CASE WHEN len({0}) = list_count({0}) "
     "THEN coalesce(list_aggregate({0}, 'string_agg', {1}), '') END",
-    "get": "list_extract({0}, CASE WHEN {1} < 0 THEN {1} ELSE {1} + 1 END)",
-    "slice": f"CASE WHEN {{1}} IS NOT NULL AND {{2}} IS NOT NULL THEN {_SLICE} END",
+    "get": "list_extract({0}, CASE WHEN {1} BETWEEN -len({0}) AND -1 THEN {1} "
+    "WHEN {1} BETWEEN 0 AND len({0}) - 1 THEN {1} + 1 END)",
+    "slice": "CASE WHEN {0} IS NULL OR {1} IS NULL OR {2} IS NULL THEN NULL "
+    f"ELSE {_SLICE} END",
 }
 _SQL_TYPES = {int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN", str: "VARCHAR"}
 

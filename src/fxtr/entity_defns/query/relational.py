@@ -81,7 +81,7 @@ def _checked(node: Bound, summary: pa.Array) -> pa.Array:
 
 def join(stage: stages.Join, left: Rows, right: Rows) -> Rows:
     sides: tuple[list[pa.Array], list[pa.Array]] = [], []
-    conditions = []
+    conditions: list[str] = []
     for first, second in stage.pairs:
         shared = common(first.schema, second.schema) or first.schema
         is_mixed = {non_null(first.schema), non_null(second.schema)} == {INT, FLOAT}

@@ -56,7 +56,9 @@ class Rows:
                 f"An array with no dimensions has exactly one row, but the query gives {len(rows)}."
                 " Check the keys given to sel(), or keep a dimension."
             )
-        array = Array.from_table(type, array_table(rows.keys, rows.value), trusted=True)
+        array: Array[object] = Array.from_table(
+            type, array_table(rows.keys, rows.value), trusted=True
+        )
         return array if self.entities is None else array.with_entities(self.entities)
 
     def where(self, condition: pa.Array) -> Rows:

@@ -52,7 +52,7 @@ def _parse(text: str) -> Any:
         parsed = json.loads(serialized)
     except RecursionError:
         raise QueryError(
-            "The SQL nests too deeply: up to 200 levels of operators are sure to work. "
+            "The SQL nests too deeply: the limit is at least 200 levels. "
             "Group long chains in parentheses, or use IN or a list."
         ) from None
     if parsed["error"] and parsed["error_type"] == "parser":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,8 +39,12 @@ def check_binding(stage: Sql, types: Sequence[ArrayType]) -> None:
         tables[name] = _sql_table(
             Rows(type.names, keys, pa.nulls(0, arrow_type(type.schema)), None)
         )
-    with session(tables) as cursor:
-        cursor.execute(f"DESCRIBE {stage.text}", stage.parameters)
+    try:
+        with session(tables) as cursor:
+            cursor.execute(f"DESCRIBE {stage.text}", stage.parameters)
+    except QueryError as error:
+        # The message quotes the SQL above a caret. Our word comes out of both lines.
+        raise QueryError(re.sub(r"(LINE 1: )DESCRIBE (.*\n) {9}", r"\1\2", str(error))) from None
 
 
 def run_sql(stage: Sql, inputs: Sequence[Rows], type: ArrayType) -> Array[Any]:
@@ -52,8 +57,8 @@ def run_sql(stage: Sql, inputs: Sequence[Rows], type: ArrayType) -> Array[Any]:
 
 
 def _sql_name(name: str) -> str:
-    """SQL has no name that is empty or holds NUL, so it sees the symbol for NUL instead."""
-    return name.replace("\0", "␀") or "␀"
+    """SQL has no name that is empty or holds NUL, so it sees symbols for them."""
+    return name.replace("\0", "␀") or "∅"
 
 
 def _sql_table(rows: Rows) -> pa.Table:
@@ -86,6 +91,8 @@ def _as_array_table(result: pa.Table, type: ArrayType) -> pa.Table:
 
 def _respelled(given: pa.DataType, schema: Schema, path: str) -> pa.DataType:
     """The same Arrow type with the schema's field names, since SQL ignores their case."""
+    # SQL results convert less freely than data frames, whose dates become text.
+    kind = None if pa.types.is_temporal(given) else primitive_of(given)
     match non_null(schema):
         case Struct() as record if pa.types.is_struct(given):
             wanted = {_sql_name(name).lower(): (name, part) for name, part in record.fields}
@@ -93,18 +100,18 @@ def _respelled(given: pa.DataType, schema: Schema, path: str) -> pa.DataType:
             if sorted(map(str.lower, names)) != sorted(wanted):
                 raise ArrayTypeError(f"{path} has {names}, but needs {list(record.names)}.")
             fields = [(*wanted[field.name.lower()], field.type) for field in given]
-            return pa.struct([(n, _respelled(kind, part, repr(n))) for n, part, kind in fields])
+            return pa.struct([(n, _respelled(inner, part, repr(n))) for n, part, inner in fields])
         case ListOf(item) if is_list(given):
             items = _respelled(given.value_type, item, f"each item of {path}")
             return pa.large_list(items) if pa.types.is_large_list(given) else given
-        case Ref() if primitive_of(given) == BYTES:
+        case Ref() if kind == BYTES:
             return given
-        case wanted_primitive if primitive_of(given) == wanted_primitive:
+        case wanted_primitive if kind == wanted_primitive:
             return given
-    widens = (primitive_of(given), non_null(schema)) == (INT, FLOAT)
+    widens = (kind, non_null(schema)) == (INT, FLOAT)
     # A bare NULL, or an item of [], has one of these types. Whether it is one shows in the data.
     if widens or given in (pa.null(), pa.int32()):
         return given
     raise ArrayTypeError(
-        f"{path} is {primitive_of(given) or given}, not {schema}. Cast it, or change output_type."
+        f"{path} is {kind or given}, not {schema}. Cast it, or change output_type."
     )

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from fxtr.entity_defns.query.errors import QueryError
-from fxtr.entity_defns.query.expressions import listed, literal
+from fxtr.entity_defns.query.expressions import literal
 from fxtr.entity_defns.query.methods import Query, QueryMethods, as_query, sources_of
 from fxtr.entity_defns.query.plan import Plan
 from fxtr.entity_defns.query.schemas import check_distinct
+from fxtr.entity_defns.query.spelling import listed
 from fxtr.entity_defns.query.stages import Sql
 from fxtr.entity_defns.schema import as_array_type
 
