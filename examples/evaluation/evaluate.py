@@ -30,9 +30,9 @@ async def evaluate(context, models, prompts, cases, judge):
 
 if __name__ == "__main__":
     file, *names = sys.argv[1:]
-    inputs = {"cases": fxtr.read(file), "models": llm.models(*names, max_tokens=1024)}
+    inputs = {"cases": fxtr.read(file), "models": llm.models(*names)}
     inputs["prompts"] = fxtr.Array.from_items(PROMPTS.items(), ("[prompt: str]", str))
-    inputs["judge"] = llm.Model(names[0], max_tokens=1024)
+    inputs["judge"] = llm.Model(names[0])
     scores = fxtr.run(evaluate, inputs).result
     print(stats.mean(scores, by=["model", "prompt"], cluster="row"))
     print(stats.difference(scores, "prompt", baseline="direct", by="model", cluster="row"))

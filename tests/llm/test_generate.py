@@ -91,10 +91,11 @@ def test_broken_unicode_does_not_lose_the_reply(server, model, broken):
     assert len(server.requests) == 1
 
 
-def test_a_reply_without_token_counts_has_an_unknown_cost(server):
+@pytest.mark.parametrize("usage", [None, {}, {"prompt_tokens": -1, "completion_tokens": 10**30}])
+def test_a_reply_without_sound_token_counts_has_an_unknown_cost(server, usage):
     model = llm.Model("openai/small", server.url)
     llm.configure(model, price=llm.Price(1, 1))
-    server.script(Raw(b'{"choices": [{"message": {"content": "Hi"}}]}'))
+    server.script(Raw(json.dumps({**openai_body(Say(), "stop"), "usage": usage}).encode()))
     assert generate(model, "Hi").cost is None
 
 

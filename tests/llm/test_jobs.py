@@ -137,6 +137,22 @@ def test_a_fake_model_runs_in_a_job(run):
     assert list(job.result.values()) == [10, 10]
 
 
+def test_a_model_that_cannot_be_stored_is_not_paid_for(server, tmp_path):
+    url = server.url
+
+    @fxtr.step
+    async def mistyped() -> str:
+        return (await llm.generate(llm.Model("openai/small", url, max_tokens=1e3), "Hi")).text
+
+    @fxtr.workflow
+    async def once(context):
+        return context.run_step("mistyped", mistyped, {})
+
+    job = stopped(fxtr.run, once, anchor=tmp_path)
+    assert "max_tokens" in job.failures()[0].failure.message
+    assert not server.requests
+
+
 def run_example(directory, url, questions, *names):
     done = subprocess.run(
         [sys.executable, directory / "evaluate.py", questions, *names],

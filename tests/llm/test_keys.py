@@ -1,12 +1,15 @@
 import asyncio
 import dataclasses
 import os
+import subprocess
+import sys
 import traceback
 
 import pytest
 
 from fxtr import llm
 from fxtr.entity_defns.codec import encode_entity
+from fxtr.llm.clients import key_of
 from tests.llm.server import Error, Say
 
 KEY = "an-odd-key-0123456789-of-no-known-shape"
@@ -41,6 +44,20 @@ def test_the_sdks_address_variable_is_honoured_and_is_part_of_the_model(server, 
     assert llm.Model(model.name) == model != official
     ask(model.name)
     assert KEY in repr(server.requests[0].headers)
+
+
+def test_a_proxys_key_is_not_sent_to_the_provider(server, model):
+    official = llm.Model(model.name)
+    os.environ[f"{model.provider.upper()}_BASE_URL"] = server.url
+    with pytest.raises(llm.FatalModelError, match="belongs to the server in"):
+        key_of(official)
+
+
+def test_a_model_made_before_any_job_sees_dotenv(server, tmp_path):
+    (tmp_path / ".env").write_text(f"OPENAI_BASE_URL={server.url}\nOPENAI_API_KEY={KEY}\n")
+    script = "from fxtr import llm; m = llm.Model('openai/a'); print(m.base_url, m.key_variable)"
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert printed.split() == [server.url, "OPENAI_API_KEY"]
 
 
 def test_a_missing_key_names_its_variable(server, model):

@@ -40,9 +40,10 @@ def test_a_name_must_say_which_api(name):
         llm.Model(name)
 
 
-def test_an_address_must_be_whole():
+@pytest.mark.parametrize("url", ["localhost:8000", "http://localhost:PORT/v1", ""])
+def test_an_address_must_be_whole(url):
     with pytest.raises(ValueError, match="http://"):
-        llm.Model("openai/small", "localhost:8000")
+        llm.Model("openai/small", url)
 
 
 def test_several_samples_are_replicas():

@@ -25,6 +25,12 @@ def key_of(model: Model) -> str:
     """The model's key, from the environment."""
     variable = model.key_variable
     if variable is None:
+        provider = PROVIDERS[model.provider]
+        if model.base_url == provider.url:
+            raise FatalModelError(
+                f"{model.name} is at {provider.url}, but {provider.key_variable} belongs to the "
+                f"server in {provider.url_variable}. Unset that, or give the model api_key_env."
+            )
         return NO_KEY
     key = os.environ.get(variable, "").strip()
     if not key:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from fxtr.core.secrets import HIDDEN
+from fxtr.entity_defns.codec import encode_entity
 from fxtr.experiment.steps import check_count, current_context
 from fxtr.llm.errors import OutputError
 from fxtr.llm.exchange import Exchange
@@ -51,6 +52,8 @@ async def generate(
     wanted = None if output is None else output_of(output)
     available = tools_of(tools)
     context, opening_length = current_context(), len(messages)
+    if context:  # What cannot be stored is found out before it is paid for.
+        encode_entity(_transcript(model, messages, "error", None))
     try:
         stop_reason = await _converse(model, messages, available, wanted, max_turns)
     except BaseException as error:

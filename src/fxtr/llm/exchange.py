@@ -65,7 +65,7 @@ class Exchange:
                 failure = caught
             else:
                 _HAS_ANSWERED.add(model.base_url)
-                if reply.bill:
+                if reply.bill and reply.bill.is_plausible:
                     self._limiter.report(permit, Answered(reply.bill.input + reply.bill.output))
                 return reply
             if failure.kind is Kind.FILTERED:
@@ -145,7 +145,7 @@ class Exchange:
 
     def _account(self, bill: Bill | None) -> Usage:
         usage = Usage(0, 0, None)
-        if bill is not None:
+        if bill is not None and bill.is_plausible:
             usage = Usage(bill.input, bill.output, cost_of(bill, self._model, self._options.price))
         if self._context:
             self._context.record_usage(self._model.name, **vars(usage))

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cache
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -12,6 +13,7 @@ from fxtr.core.json import JSONObject
 from fxtr.core.secrets import may_be_credential, redact
 from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.dataclass_entity import DataclassEntity
+from fxtr.project.settings import Project
 
 
 class Provider(NamedTuple):
@@ -23,6 +25,7 @@ class Provider(NamedTuple):
     def root(self, url: str | None) -> str:
         """An address as the SDK wants it. None is the provider's, unless the environment says."""
         if url is None:
+            _load_dotenv()
             url = os.environ.get(self.url_variable) or self.url
         return url.strip().rstrip("/").removesuffix(self.added_by_sdk)
 
@@ -93,12 +96,11 @@ class Model(DataclassEntity, fxtr_type="fxtr.llm.Model"):
 
     @property
     def key_variable(self) -> str | None:
-        """Where the key comes from. A provider's own key goes only to its own address."""
+        """Where the key comes from. The default key goes only to the default address."""
         provider = PROVIDERS.get(self.provider)
         if self.api_key_env is not None or provider is None:
             return self.api_key_env
-        is_own = self.base_url in (provider.url, provider.root(None))
-        return provider.key_variable if is_own else None
+        return provider.key_variable if self.base_url == provider.root(None) else None
 
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
@@ -139,11 +141,21 @@ def _with(model: str | Model, settings: Mapping[str, Any]) -> Model:
     return replace(model, **settings)
 
 
+@cache
+def _load_dotenv() -> None:
+    """Models are made before a job starts, and must already see the address that .env gives."""
+    Project.find()
+
+
 def _check_url(url: str) -> None:
-    parts = urlsplit(url)
-    if "@" in parts.netloc or parts.query or redact(url) != url:
+    if "@" in url or "?" in url or redact(url) != url:
         raise ValueError(f"base_url must hold no password, key or query. {KEEP_KEYS_OUT}")
-    if parts.scheme not in ("http", "https") or not parts.hostname:
+    try:
+        parts = urlsplit(url)
+        is_whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_whole = False
+    if not is_whole:
         raise ValueError('base_url must be a whole address, such as "http://localhost:8000/v1".')
 
 

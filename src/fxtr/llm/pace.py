@@ -25,6 +25,8 @@ PATIENCE = 5
 # A measurement reaches back over short spells until it covers this many requests.
 ENOUGH_REQUESTS = 40
 REMEMBERED_SPELLS = 12
+
+# Throughput below this share of its best shows that slowing down has not helped.
 WORST_SLOWDOWN = 0.5
 
 # The least pause after a refusal. It doubles while nothing at all is accepted.
@@ -55,6 +57,9 @@ class Turn(NamedTuple):
 
 class Pace:
     """The rate that a server has been found to permit."""
+
+    _spell: Spell
+    _ended: deque[Spell]
 
     def __init__(self) -> None:
         self.limited = False  # whether the server has refused anything lately
@@ -106,8 +111,8 @@ class Pace:
             self._review()
 
     def _start_afresh(self, now: float) -> None:
-        self._spell: Spell = Spell(now, paced=False)
-        self._ended: deque[Spell] = deque(maxlen=REMEMBERED_SPELLS)
+        self._spell = Spell(now, paced=False)
+        self._ended = deque(maxlen=REMEMBERED_SPELLS)
         self._best_throughput = 0.0
 
     def _review(self) -> None:

@@ -19,6 +19,15 @@ class Bill:
     cache_write_1h: int = 0
     service_tier: str | None = None
 
+    @property
+    def is_plausible(self) -> bool:
+        """Counts that make no sense are unknown, and no reason to lose the reply."""
+        cached = self.cache_read + self.cache_write
+        return (
+            0 <= self.cache_write_1h <= self.cache_write <= cached <= self.input < 2**31
+            and 0 <= self.output < 2**31
+        )
+
 
 def is_priced(model: Model, price: Price | None) -> bool:
     return price is not None or model.provider == FAKE or _listed(model.base_url, model.served_name)
@@ -34,10 +43,7 @@ def cost_of(bill: Bill, model: Model, price: Price | None) -> float | None:
         return 0.0
     if not _listed(model.base_url, model.served_name):
         return None
-    try:
-        return _listed_cost(bill, model.base_url, model.served_name)
-    except ValueError:  # The counts contradict each other, which is no reason to lose the reply.
-        return None
+    return _listed_cost(bill, model.base_url, model.served_name)
 
 
 @cache
