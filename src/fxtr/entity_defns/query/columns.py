@@ -29,6 +29,14 @@ def constant(plain_value: Any, schema: Schema) -> pa.Scalar:
 TRUE, FALSE = column_of([True, False], BOOL)
 
 
+def spread(column: Column, rows: int) -> pa.Array:
+    """An array with an entry for each row."""
+    if isinstance(column, pa.Array):
+        return column
+    # Arrow cannot repeat a list zero times.
+    return pa.repeat(column, rows) if rows else pa.nulls(0, column.type)
+
+
 def convert(column: Column, schema: Schema) -> Column:
     """A column as a schema that is at least as wide as its own."""
     target = arrow_type(schema)

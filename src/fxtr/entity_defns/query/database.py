@@ -11,6 +11,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from fxtr.entity_defns.query.columns import spread
 from fxtr.entity_defns.query.errors import QueryError
 from fxtr.entity_defns.query.interruption import interrupters
 
@@ -65,8 +66,8 @@ def session(
     except duckdb.Error as error:
         raise QueryError(str(error)) from None
     except RuntimeError as error:
-        if isinstance(error.__cause__, KeyboardInterrupt):  # how DuckDB reports Ctrl-C
-            raise error.__cause__ from None
+        if str(error) == "Query interrupted":  # how DuckDB reports Ctrl-C
+            raise KeyboardInterrupt from None
         raise
     finally:
         if timer:
@@ -108,7 +109,7 @@ def compute(template: str, operands: Sequence[pa.Array | pa.Scalar], type: pa.Da
             names.append(f"$p{len(names)}")
             continue
         else:
-            columns.append(pa.repeat(operand, rows))
+            columns.append(spread(operand, rows))
         names.append(f"c{len(columns) - 1}")
     result = select(
         f"SELECT {template.format(*names)} FROM t", {"t": table_of(columns)}, parameters

@@ -21,6 +21,7 @@ from fxtr.entity_defns.query.columns import (
     constant,
     convert,
     only_where,
+    spread,
 )
 from fxtr.entity_defns.query.entity_fields import read_fields
 from fxtr.entity_defns.query.errors import QueryError, brief
@@ -134,7 +135,7 @@ class Rows:
         return pc.if_else(condition, convert(chosen, node.schema), convert(other, node.schema))
 
     def _spread(self, column: Column) -> pa.Array:
-        return column if isinstance(column, pa.Array) else pa.repeat(column, len(self))
+        return spread(column, len(self))
 
     def _explain(self, node: Bound, operands: Sequence[Column], error: Exception) -> QueryError:
         """Name the first row on which an operation fails, found by halving."""
