@@ -58,6 +58,7 @@ IMPORTS = [
     with_helper("import lib\ndef step(x): return (lib if x else None).f()"),
     with_helper("import lib\ndef step(x): return (x or lib.f)()"),
     with_helper("import lib\ndef step(x): return x[lib.f():].a(lib.unused).b"),
+    with_helper("import sys\nfrom lib import f\ndef step(): return sys.modules[__name__].f()"),
     in_package("from .lib import f\ndef step(): return f()"),
     in_package("def step():\n from . import lib\n return lib.f()"),
     in_package("def step():\n from .lib import f\n return f()"),
@@ -153,6 +154,7 @@ DATACLASS, MODEL = "from dataclasses import *", "from pydantic import *"
 CLASSES = [
     kind("class K:\n LIMIT = «1|2»"),
     kind("class K:\n _private = «1|2»"),
+    kind("class K:\n _average = staticmethod(«mean|median»)", "from statistics import *"),
     kind("class K: pass\nK.LIMIT = «1|2»"),
     kind("class K(«dict|list»): pass"),
     kind("class K:\n «@staticmethod|@classmethod»\n def f(x): pass"),

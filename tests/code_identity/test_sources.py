@@ -165,3 +165,19 @@ def test_a_project_installed_in_editable_mode_counts(project):
 def test_nothing_heavy_is_imported(project):
     project.write(SCRIPT + "import sys\nprint(*sys.modules)")
     assert {"numpy", "pyarrow", "duckdb", "rich"}.isdisjoint(project.python("main.py").split())
+
+
+def test_the_source_shown_is_the_one_imported_even_if_the_body_is_the_same(project):
+    main = project.load("def step(n=1): return n")
+    project.write("def step(n=22): return n")
+    assert identify(main.step).symbols["step"].source == "def step(n=1): return n"
+    assert identify(importlib.reload(main).step).symbols["step"].source.startswith("def step(n=22)")
+
+
+def test_reloading_gives_state_a_new_start(project):
+    text = "n = {}\nclass A:\n def f(self):\n  global n\n  n += 1\ndef step(): A().f()"
+    main = project.load(text.format(0))
+    old, kept = identify(main.step), main.A
+    project.write(text.format(10))
+    assert changes(old, identify(importlib.reload(main).step)) == ["n in main.py"]
+    assert main.A is not kept

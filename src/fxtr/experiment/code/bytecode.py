@@ -18,6 +18,12 @@ class Names:
     attributes: set[str] = field(default_factory=set)
     modules: set[str] = field(default_factory=set)
 
+    @property
+    def looks_up_globals(self) -> bool:
+        """Whether it may read globals by computed names."""
+        finds_own_module = "modules" in self.attributes and "__name__" in self.globals
+        return finds_own_module or not self.globals.isdisjoint({"globals", "eval", "exec"})
+
 
 def nested(code: CodeType) -> Iterator[CodeType]:
     """The code itself and all code defined inside it."""

@@ -19,13 +19,14 @@ from fxtr.experiment.code.passive import (
     class_attribute,
     class_body,
     is_a,
-    is_dunder,
     is_exactly,
     layers,
     name_of,
 )
 
-_BOOKKEEPING = frozenset({"_abc_impl", "_is_protocol", "_is_runtime_protocol"})
+_BOOKKEEPING = frozenset(
+    {"_abc_impl", "_asdict", "_is_protocol", "_is_runtime_protocol", "_make", "_replace"}
+)
 _FIELD_OPTIONS = ("default", "default_factory", "init", "repr", "compare", "kw_only", "metadata")
 _ATTRS_OPTIONS = ("name", "default", "converter", "validator", "repr", "eq")
 
@@ -58,11 +59,11 @@ def _is_written(cls: type, name: str, value: Any, project: Project) -> bool:
     if name_of(type(value)) == "_tuplegetter":
         return False
     function = layers(value)[-1]
-    if type(function) is FunctionType and name.startswith("_"):
+    is_reserved = name.startswith("_") and name.endswith("_")
+    if is_reserved and type(function) is FunctionType:
         code = function.__code__
         generated = code.co_filename.startswith("<") and f"{name_of(cls)}." not in code.co_qualname
-        return project.owns_function(function) and not (generated and is_dunder(name))
-    is_reserved = name.startswith("_") and name.endswith("_")
+        return project.owns_function(function) and not generated
     return not is_reserved or type(value) is property
 
 

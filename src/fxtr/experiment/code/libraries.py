@@ -150,6 +150,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "fxtr.Array": lambda array: array.entity_id.raw,
     "fxtr.EntityID": lambda reference: reference.raw,
     "fxtr.Query": _query,
+    "PIL.Image": lambda image: [image.mode, image.size, image.tobytes()],
     "datasets.Dataset": lambda dataset: dataset._fingerprint,
     "jinja2.Template": lambda template: [
         fingerprint(part.__code__)

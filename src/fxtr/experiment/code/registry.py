@@ -15,6 +15,7 @@ _lock = threading.RLock()
 _steps: WeakSet[FunctionType] = WeakSet()
 _seen_modules: dict[str, object] = {}
 _project_modules: dict[str, Namespace] = {}
+_specs: dict[str, object] = {}
 
 
 def capture(function: object) -> None:
@@ -59,11 +60,12 @@ def _imported(namespace: Namespace) -> Namespace:
 
 def _capture_new_modules() -> None:
     for name, module in sys.modules.copy().items():
-        if _seen_modules.get(name) is not module:
+        is_reloaded = name in _specs and _specs[name] is not _project_modules[name].get("__spec__")
+        if is_reloaded or _seen_modules.get(name) is not module:
             _seen_modules[name] = module
             namespace = vars(module) if type(module) is ModuleType else instance_dict(module)
             if (file := file_of(namespace)) and not is_library_file(file):
-                _project_modules[name] = namespace
+                _project_modules[name], _specs[name] = namespace, namespace.get("__spec__")
                 _capture_module(file, namespace)
 
 

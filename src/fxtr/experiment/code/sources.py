@@ -13,7 +13,6 @@ import tokenize
 import warnings
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -98,30 +97,39 @@ class Source:
 
 _versions: dict[str, dict[str, Source]] = defaultdict(dict)
 _stamps: dict[str, tuple[int, ...]] = {}
+_as_imported: dict[str, tuple[object, Source]] = {}
 
 
 def remember(file: str, namespace: Namespace) -> None:
     """Keep the text that a file or notebook cell has now."""
-    try:
+    known = _versions[file]
+    for text in _unread_texts(file, namespace):
+        known[text] = known.pop(text) if text in known else Source(text)
+    spec = namespace.get("__spec__")  # Each import or reload makes a new one.
+    if known and (file not in _as_imported or _as_imported[file][0] is not spec):
+        _as_imported[file] = spec, next(reversed(known.values()))
+
+
+def _unread_texts(file: str, namespace: Namespace) -> list[str]:
+    texts = []
+    with suppress(OSError, SyntaxError, ValueError):
         status = Path(file).stat()
         stamp = (status.st_ino, status.st_mtime_ns, status.st_ctime_ns, status.st_size)
         if _stamps.get(file) == stamp:
-            return
+            return []
         with tokenize.open(file) as stream:
-            texts = [stream.read()]
+            texts.append(stream.read())
         _stamps[file] = stamp
-    except (OSError, SyntaxError, ValueError):
-        texts = []
     if not texts or file in linecache.cache:  # a cell, or a module in a zip file
         with suppress(Exception):
-            texts.append("".join(linecache.getlines(file, dict(namespace))))
-    for text in filter(None, texts):
-        _versions[file].setdefault(text, Source(text))
+            texts.insert(0, "".join(linecache.getlines(file, dict(namespace))))
+    return [text for text in texts if text]
 
 
-def versions(file: str) -> Iterator[Source]:
-    """The texts kept for a file, newest first."""
-    return reversed(list(_versions[file].values()))
+def versions(file: str) -> list[Source]:
+    """The texts kept for a file: the first since it was imported, then the newest."""
+    first = [_as_imported[file][1]] if file in _as_imported else []
+    return list(dict.fromkeys([*first, *reversed(_versions[file].values())]))
 
 
 def locate(function: FunctionType) -> tuple[Source, FunctionNode] | None:

@@ -13,7 +13,7 @@ from typing import Any
 from weakref import WeakSet
 
 from fxtr.experiment.code.libraries import is_resource
-from fxtr.experiment.code.passive import ABSENT, is_a, is_exactly, layers
+from fxtr.experiment.code.passive import ABSENT, class_body, is_a, is_exactly, layers
 
 CONTAINERS = (dict, list, set, deque)
 
@@ -94,6 +94,9 @@ class State:
 
 def is_current(function: FunctionType) -> bool:
     """Whether a function has not been replaced by a newer definition of its name."""
-    code = function.__code__
-    named = function.__globals__.get(code.co_qualname)
-    return named is None or any(layer is function for layer in layers(named))
+    name, *members = function.__code__.co_qualname.split(".")
+    named = function.__globals__.get(name, ABSENT)
+    for member in members:
+        named = class_body(named).get(member, ABSENT) if is_a(named, type) else ABSENT
+    functions = [layer for layer in layers(named) if type(layer) is FunctionType]
+    return not functions or function in functions

@@ -60,8 +60,9 @@ def identify(function: object) -> CodeIdentity:
     home = functions[-1].__globals__ if functions else namespace_of(type(function))
     project, state = Project(home), State()
     with _lock:
+        others = registry.current_steps(home)
         find_mutations([function], project, state)
-        find_mutations(registry.current_steps(home), Project(home, may_import=False), state)
+        find_mutations(others, Project(home, may_import=False), state)
         return _Walk(project, state).identity(function, functions[-1:])
 
 
@@ -184,7 +185,7 @@ class _Walk:
         node.callees = {id(layer) for callee in [function, *called] for layer in layers(callee)}
         node.callees -= {id(reference) for path, reference in found if path in usage.passed}
         references: list[Any] = [[str(path), reference] for path, reference in found]
-        if not usage.names.globals.isdisjoint({"globals", "eval", "exec"}):
+        if usage.names.looks_up_globals:
             # Any name may be looked up. Lower-case variables are mostly a script's own results.
             names = [n for n, v in list(namespace.items()) if n.isupper() or self._symbol_name(v)]
             references.append(self._globals(namespace, [n for n in names if not is_dunder(n)]))
