@@ -101,6 +101,9 @@ def test_the_type_decides(load, schema, cell, expected):
         (CLEAN + "c,short\n", "line 4 has 2 cells"),
         (CLEAN + "c,one, two,\n", "line 4 has 4 cells"),
         (CLEAN + 'c,"open,1\nd,x,2\n', "line 4 has a double quote"),
+        ("c,x,1\n" + CLEAN, "line 1 looks like data"),
+        (CLEAN + "Total,,1.75\n", "line 4 looks like a row of totals"),
+        (CLEAN + "c,x,NA\n", r"line 4, column 'score'.* `float \| None`"),
         (CLEAN + CLEAN, "line 4 repeats the header"),
         (CLEAN + 'c,"x\ny",1\na,x,1\n', "id='a' is repeated, at line 2 and line 6"),
         (CLEAN + ",x,1\n", "line 4, column 'id': the key is empty"),
@@ -121,6 +124,9 @@ def test_doubtful_files_are_refused_with_the_place(load, content, message):
 
 
 def test_options_settle_doubts(load):
+    with pytest.raises(ArrayError, match="decimal="):
+        load("n\n1.000\n", struct_of(n=int), dims=[])
+    assert load("n\n1.000\n", struct_of(n=int), dims=[], decimal=",").item() == {"n": 1000}
     assert load(CLEAN.encode("cp1252"), TYPE, encoding="cp1252") == EXPECTED
     assert load("id;x\n1;1,234\n", dims=["id"], decimal=",")[1] == {"x": 1.234}
     assert load("id;x;y\n1;1,234;0,5\n", dims=["id"])[1] == {"x": 1.234, "y": 0.5}
@@ -151,7 +157,7 @@ def test_content_keys_ignore_order_and_format_and_keep_copies(load):
     array = load("q,n\na,1\nb,2\na,1\n", content_key="id")
     rows = [{"n": 2, "q": "b"}, {"q": "a", "n": 1}, {"q": "a", "n": 1}]
     assert load(json.dumps(rows), content_key="id", name="rows.json") == array
-    assert [key for (key,) in array.keys()] == [
+    assert [record["id"] for record in array.to_records()] == [
         "2a2b6ff4454d1bad",
         "6659e2246fd316fe",
         "6659e2246fd316fe-2",
@@ -203,8 +209,9 @@ def test_the_type_decides_in_json_too(load):
         ('{"train": [{"x": 1}], "test": [{"x": 2}]}', r"table= one of \['train', 'test'\]"),
         ('{"a": {"x": 1}}', "Expected a list of rows"),
         ("[" * 100_000, "nests too deeply"),
+        ("", "is empty"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_doubtful_json_is_refused_with_the_place(load, content, message):
     with pytest.raises(ArrayError, match=message):

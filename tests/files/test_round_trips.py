@@ -77,6 +77,19 @@ def test_data_frames(array):
     assert Array.from_pandas(array.to_pandas(), array.type) == array
 
 
+def test_changing_a_frame_leaves_the_array_alone():
+    scores = np.array([0.5, 1.5])
+    columns = {"id": [1, 2], "value": scores}
+    built = [
+        Array.from_pandas(pd.DataFrame(columns, copy=False), dims=["id"]),
+        Array.from_arrow(pa.table(columns), dims=["id"]),
+    ]
+    scores[0] = 9
+    frame = built[0].to_pandas()
+    frame.loc[0, "value"] = 9
+    assert [array[1] for array in built] == [0.5, 0.5]
+
+
 def test_frame_constructors_never_give_keys_alone():
     assert pl.DataFrame(SPARSE).to_dicts() == SPARSE.to_records()
     with pytest.raises(TypeError, match="to_pandas"):

@@ -54,8 +54,9 @@ def from_text(schema: Schema, text: str, mark: str | None = ".") -> Any:
     if isinstance(schema, Nullable):
         is_missing = text.lower() in MISSING and not (schema.inner == BYTES and len(text) == 4)
         return None if is_missing else from_text(schema.inner, text, mark)
-    if not text and schema != BYTES:
-        raise Misfit(f"the cell is empty. Fill it in, or declare `{schema} | None`.")
+    if text.lower() in MISSING and schema != BYTES:
+        says = f"says {text!r}" if text else "is empty"
+        raise Misfit(f"the cell {says}. Fill it in, or declare `{schema} | None`.")
     if schema == INT:
         return numbers.parse_int(text, mark)
     if schema == FLOAT:

@@ -1,7 +1,7 @@
 """From the rows of a CSV file or a sheet to named columns: find the header, and lose no row."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from fxtr.entity_defns.errors import ArrayError
@@ -15,6 +15,7 @@ HEADER_WINDOW = 30
 """How many rows that are not empty are searched for the header."""
 
 _NAME = re.compile(r"[^\W\d][^\n;,\t?!]{0,59}")
+_TOTAL = re.compile("(Grand )?(Totals?|TOTALS?|Sum|SUM):?")
 
 
 @dataclass
@@ -36,11 +37,11 @@ class Grid:
     def names(self, index: int) -> list[str]:
         return list(map(self.unescape or str, self.rows[index]))
 
-    def header_with(self, wanted: Sequence[str]) -> int | None:
+    def header_with(self, wanted: Collection[str]) -> int | None:
         """The first row that names every one of the columns."""
         for index in range(min(len(self.rows), HEADER_WINDOW)):
-            names = self.names(index)
-            if all(name in names or matching_names(name, names) for name in wanted):
+            names = set(self.names(index))
+            if all(matching_names(name, names) for name in wanted):
                 return index
         return None
 
@@ -59,7 +60,7 @@ class Grid:
         """Rows of one cell are titles only if what follows is plainly a header and its rows."""
         rows = self.rows[:HEADER_WINDOW]
         index = next((at for at, row in enumerate(rows) if not _is_title(row)), 0)
-        names = [name.strip() for name in rows[index] if name.strip()]
+        names = _filled(rows[index])
         width, below = len(rows[index]), rows[index + 1 :]
         is_header = all(map(_NAME.fullmatch, names)) and {len(row) for row in below} == {width}
         # A lone word above two columns may as well head one column of text with commas in it.
@@ -73,7 +74,7 @@ class Grid:
         at = self.header(source)
         names, rows, lines = self.names(at), self.rows[at + 1 :], self.lines[at + 1 :]
         if source.header_line is None:
-            self._check_header(at, known=bool(source.request.wanted))
+            self._check_for_doubt(at, names_known=bool(source.request.wanted))
         if not rows and source.request.dims == ():
             rows, lines = [[""] * len(names)], [self.lines[at] + 1]  # A scalar that is None.
         self._check_widths(at, rows, lines)
@@ -87,10 +88,7 @@ class Grid:
                 name = f"column_{index + 1}"
             if name in named:
                 raise ArrayError(f"{self._at(at)}: two columns are named {name!r}. Rename one.")
-            is_key = name not in source.request.wanted[len(source.request.dims or ()) :] and any(
-                matching_names(dim, [name]) for dim in source.request.dims or ()
-            )
-            named[name] = TextColumn(cells, style, is_key)
+            named[name] = TextColumn(cells, style, source.request.is_key(name))
         return Table(named, len(rows), lambda position: f"{self.noun} {lines[position]}")
 
     def _cells(self, rows: list[list[str]], index: int) -> Cells:
@@ -101,19 +99,25 @@ class Grid:
     def _at(self, index: int) -> str:
         return f"{self.noun} {self.lines[index]}"
 
-    def _check_header(self, at: int, known: bool) -> None:
-        header = self.rows[at]
-        names = [name for name in header if name.strip()]
-        if not known and any(map(looks_numeric, names[:1])):
-            raise ArrayError(
-                f"{self._at(at)} starts with a number, so it may be data, not column names. "
-                f"Add a header, or pass header_line={self.lines[at]} if it is one."
-            )
-        if len(names) > 1 and header in self.rows[at + 1 :]:
-            raise ArrayError(
-                f"{self._at(self.rows.index(header, at + 1))} repeats the header. Delete it, "
-                f"or pass header_line={self.lines[at]} if it is data."
-            )
+    def _check_for_doubt(self, at: int, names_known: bool) -> None:
+        """Refuse a row that may be data but would be left out, or the other way round."""
+        header, last = self.rows[at], self.rows[-1]
+        names = _filled(header)
+        above = [i for i in range(at) if not _is_title(self.rows[i])]
+        if full := [i for i in above if len(_filled(self.rows[i])) >= len(names)]:
+            doubt = f"{self._at(full[0])} looks like data, but is above the header. Move it"
+        elif not names_known and looks_numeric(names[0]):
+            doubt = f"{self._at(at)} starts with a number, so it may be data. Add a header"
+        elif len(names) > 1 and header in self.rows[at + 1 :]:
+            doubt = f"{self._at(self.rows.index(header, at + 1))} repeats the header. Delete it"
+        elif _TOTAL.fullmatch(_filled(last)[0]) and len(_filled(last)) < len(names):
+            doubt = f"{self._at(-1)} looks like a row of totals. Delete it"
+        else:
+            return
+        raise ArrayError(
+            f"{doubt}, or pass header_line={self.lines[at]} to read all that is below that "
+            f"{self.noun} as data."
+        )
 
     def _check_widths(self, at: int, rows: list[list[str]], lines: list[int]) -> None:
         """Every row has the header's cells. Only a separator that ends every row is forgiven."""
@@ -133,6 +137,10 @@ class Grid:
             f"{self._at(at)} has {len(header)}. Put text that holds a separator in double quotes, "
             "add missing cells, or pass header_line= if that is not the header."
         )
+
+
+def _filled(row: list[str]) -> list[str]:
+    return [cell for cell in map(str.strip, row) if cell]
 
 
 def _is_title(row: list[str]) -> bool:

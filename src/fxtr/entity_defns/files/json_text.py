@@ -32,7 +32,9 @@ class _JsonColumn(ValueColumn):
 
 def read(source: Source) -> Table:
     documents, lines = _documents(source.text(), exact=source.request.schema is not None)
-    label: RowLabel = lambda position: f"record {position + 1}"  # noqa: E731
+    if not documents and suffix_of(source.path) == ".json":
+        raise ArrayError("The file is empty.")
+    label: RowLabel = _record_number
     if len(documents) == 1 and isinstance(documents[0], list):
         rows = documents[0]
     elif len(documents) == 1 and _wraps_rows(documents[0], source):
@@ -42,6 +44,10 @@ def read(source: Source) -> Table:
     else:
         rows, label = documents, lambda position: f"line {lines[position]}"
     return Table(_columns(rows, source, label), len(rows), label)
+
+
+def _record_number(position: int) -> str:
+    return f"record {position + 1}"
 
 
 def _wraps_rows(document: Any, source: Source) -> bool:

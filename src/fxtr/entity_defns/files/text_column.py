@@ -39,9 +39,9 @@ class NumberStyle:
         mark = self.stated_mark or numbers.evident_mark(filter(None, cells))
         if mark or self.has_semicolons:
             return mark or self._mark_elsewhere
-        if schema == INT or not any("," in cell for cell in cells if cell):
-            return "."
-        return self._mark_elsewhere
+        # Elsewhere, 1,234 is a likely int and 1.234 a likely float, but not the other way round.
+        unlikely = "." if schema == INT else ","
+        return self._mark_elsewhere if any(unlikely in cell for cell in cells if cell) else "."
 
     @cached_property
     def _mark_elsewhere(self) -> str | None:

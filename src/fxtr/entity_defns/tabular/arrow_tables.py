@@ -78,7 +78,14 @@ def from_arrow(data: Any, request: Request) -> Array[Any]:
         if not hasattr(data, "__arrow_c_stream__"):
             raise TypeError(f"Expected an Arrow table or a data frame, got {type(data).__name__}.")
         data = pa.RecordBatchReader.from_stream(data).read_all()
-    return assemble(as_table(data), request)
+    owned = pa.Table.from_arrays(list(map(copied, data.columns)), schema=data.schema)
+    return assemble(as_table(owned), request)
+
+
+def copied(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Arrow may be borrowing a NumPy array's memory, which its owner can still change."""
+    chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+    return pa.concat_arrays(chunks) if chunks else one_chunk(column)
 
 
 def as_table(data: pa.Table) -> Table:

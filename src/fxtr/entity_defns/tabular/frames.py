@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 
 from fxtr.entity_defns.array import Array
-from fxtr.entity_defns.array.arrow import one_chunk
 from fxtr.entity_defns.array.flat import flat_columns, flat_schemas, spread_fields
 from fxtr.entity_defns.errors import ArrayError
 from fxtr.entity_defns.schema import (
@@ -25,7 +24,7 @@ from fxtr.entity_defns.schema import (
     non_null,
 )
 from fxtr.entity_defns.tabular import Column, Request, Table, ValueColumn, assemble
-from fxtr.entity_defns.tabular.arrow_tables import ArrowColumn, check_distinct
+from fxtr.entity_defns.tabular.arrow_tables import ArrowColumn, check_distinct, copied
 
 MAX_GRID_CELLS = 200_000_000
 """xarray is dense, so sparse keys can ask for far more cells than there are rows."""
@@ -57,7 +56,7 @@ def from_pandas(frame: Any, request: Request) -> Array[Any]:
 
 def _column(cells: Any) -> Column:
     if cells.dtype != object:
-        return ArrowColumn(one_chunk(pa.array(cells, from_pandas=True)))
+        return ArrowColumn(copied(pa.array(cells, from_pandas=True)))
     pairs = zip(cells, cells.isna(), strict=True)
     return ValueColumn([None if missing else _python_value(cell) for cell, missing in pairs])
 

@@ -1,8 +1,9 @@
 """What the user has said about a table, and how its names match the table's own."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, KeysView, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any
 
 from fxtr.entity_defns.array.flat import flat_schemas
@@ -37,22 +38,27 @@ class Request:
             )
         return Request(array_type, array_type.schema, array_type.names, content_key)
 
-    @property
-    def wanted(self) -> list[str]:
+    @cached_property
+    def wanted(self) -> KeysView[str]:
         """The columns that the table is known to need."""
         dims = tuple(Dim(name, str) for name in self.dims or ())
         names = flat_schemas(ArrayType(dims, self.schema)) if self.schema else self.dims or ()
-        return [name for name in names if name != self.content_key]
+        return dict.fromkeys(name for name in names if name != self.content_key).keys()
+
+    def is_key(self, column: str) -> bool:
+        if column in self.wanted:
+            return column in (self.dims or ())
+        return any(matching_names(name, [column]) for name in self.dims or ())
 
 
-def matching_names(name: str, available: Iterable[str]) -> list[str]:
+def matching_names(name: str, available: Collection[str]) -> list[str]:
     """`name` itself if it is there, else those that differ only in case, spaces, `_` or `-`."""
-    available = list(available)
     if name in available:
         return [name]
     wanted = _normal(name)
     return [other for other in available if _normal(other) == wanted]
 
 
+@lru_cache(maxsize=100_000)
 def _normal(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", name.strip().casefold())
