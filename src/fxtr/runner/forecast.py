@@ -43,19 +43,18 @@ class Forecast:
 
     def finish(self) -> None:
         """Judge the calls whose inputs depend on calls that were not made, and add estimates."""
-        reusable: dict[Task, set[bytes]] = {}
+        unready: dict[Task, list[bytes]] = {}
         for node, calls in self._unready.items():
-            task, history = node.task, node.task.site.history
-            if calls and task not in reusable:
-                requests = history.by_request(task.recipe.identity, task.equivalents)
-                reusable[task] = {request.partition(b"\0")[0] for request in requests}
-            for key in (node.address_keys[call] for call in calls):
-                if key in reusable[task]:
-                    self.nodes[task.tally].undecided += 1
-                elif number := history.by_key().get(key):
-                    self._note_changed(task, history.earlier(number), b"")
-                else:
+            unready.setdefault(node.task, []).extend(node.address_keys[call] for call in calls)
+        for task, keys in unready.items():
+            current = task.reusable_keys() if keys else set()
+            others = [key for key in keys if key not in current]
+            self.nodes[task.tally].undecided += len(keys) - len(others)
+            for old in task.site.history.newest(others):
+                if old is None:
                     self._new[task] += 1
+                else:
+                    self._note_changed(task, old, b"")
         for task, count in (+self._new).items():
             self._note_new(task, count)
 
@@ -69,9 +68,7 @@ class Forecast:
         node, history = self.nodes[task.tally], task.site.history
         node.new += count
         history.widen()
-        numbers = list(history.by_key().values())
-        sample = [history.earlier(n) for n in numbers[:: len(numbers) // _SAMPLE_CALLS + 1]]
-        if sample:
+        if sample := history.sample(_SAMPLE_CALLS):
             scale = count / len(sample)
             seconds, cost = sum(e.seconds for e in sample), sum(e.cost for e in sample)
             self._add(node, seconds * scale, cost * scale)

@@ -3,12 +3,15 @@
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from fxtr.experiment.code import changes
 from fxtr.runner.cells import split_tokens
 from fxtr.store.cache import Cache
 from fxtr.store.records import ROW_BITS, ROW_MASK, Batch, Entries, Recipe
+
+_SCAN_BATCHES = 32
 
 
 class Earlier(NamedTuple):
@@ -26,20 +29,25 @@ class History:
         self._cache = cache
         self._site = site
         self._keys: Sequence[bytes] | None = keys
-        self._last_batch = 0
-        self._batches: dict[int, Batch] = {}
         self._entries: dict[int, Entries] = {}
-        # Each index comes with how many of the batches it has taken in.
-        self._by_request: dict[str, tuple[dict[bytes, int], int]] = {}
-        self._by_key: tuple[dict[bytes, int], int] = ({}, 0)
-        self.refresh()
+        self._start_over()
+
+    def __bool__(self) -> bool:
+        return bool(self._batches)
 
     def widen(self, *, again: bool = False) -> None:
         """See every batch. With `again`, also those that a refresh has passed over."""
         if self._keys is not None or again:
-            self._keys, self._last_batch = None, 0
-            self._batches, self._by_request, self._by_key = {}, {}, ({}, 0)
-            self.refresh()
+            self._keys = None
+            self._start_over()
+
+    def _start_over(self) -> None:
+        self._last_batch = 0
+        self._batches: dict[int, Batch] = {}
+        self._reusable: dict[str, tuple[dict[bytes, int], int]] = {}  # and the batches seen
+        self._newest: dict[bytes, int] = {}
+        self._unscanned: list[Batch] = []
+        self.refresh()
 
     def refresh(self, skip: tuple[str, int] | None = None) -> bool:
         """Whether there are new batches, other than those of the job and attempt `skip`."""
@@ -49,48 +57,66 @@ class History:
         found = [each for each in found if not each.failed and (each.job, each.attempt) != skip]
         if found and self._keys is not None:
             found = overlapping(found, self._keys)
-        self._batches.update((batch.id, batch) for batch in found)
+        if found:
+            self._batches.update((batch.id, batch) for batch in found)
+            self._newest, self._unscanned = {}, list(self._batches.values())
         return bool(found)
 
-    def by_request(self, identity: str, equivalents: frozenset[str]) -> dict[bytes, int]:
-        """The numbers of the entries that a recipe may reuse. Its own come first, oldest first."""
-        index, seen = self._by_request.get(identity) or ({}, 0)
+    def reusable(self, identity: str, equivalents: frozenset[str]) -> dict[bytes, int]:
+        """By request, the entries that a recipe may reuse. Its own come first, oldest first."""
+        index, seen = self._reusable.get(identity) or ({}, 0)
         if seen < len(self._batches):
-            new = [(self._recipe(batch).identity, batch) for batch in self._since(seen)]
+            new = [
+                (self._recipe(b).identity, b) for b in islice(self._batches.values(), seen, None)
+            ]
             usable = [batch for made_by, batch in new if made_by == identity]
             usable += [batch for made_by, batch in new if made_by in equivalents]
-            for batch, entries in self._load(usable):
-                requests, numbers = _in_cache(batch, entries.requests)
-                deque(map(index.setdefault, requests, numbers), maxlen=0)
-            self._by_request[identity] = index, len(self._batches)
+            for batch, entries in self._read(usable):
+                self._entries[batch.id] = entries
+                _add_absent(index, batch, entries.requests)
+            self._reusable[identity] = index, len(self._batches)
         return index
 
-    def by_key(self) -> dict[bytes, int]:
-        """The number of the newest entry at each address."""
-        index, seen = self._by_key
-        if seen < len(self._batches):
-            for batch, entries in self._load(self._since(seen)):
-                index.update(zip(*_in_cache(batch, entries.keys()), strict=True))
-            self._by_key = index, len(self._batches)
-        return index
+    def newest(self, keys: Sequence[bytes]) -> list[Earlier | None]:
+        """The latest entry at each key. Versions older than those are not read."""
+        missing = set(keys).difference(self._newest) if self._unscanned else set()
+        while missing and self._unscanned:
+            missing.difference_update(self._scan_further())
+        return [self._earlier(number) if number else None for number in map(self._newest.get, keys)]
+
+    def sample(self, count: int) -> list[Earlier]:
+        """Some recent entries, as a guide to what a call here takes."""
+        while len(self._newest) < count and self._unscanned:
+            self._scan_further()
+        numbers = list(self._newest.values())
+        return list(map(self._earlier, numbers[:: len(numbers) // count + 1]))
 
     def results(self, numbers: Iterable[int]) -> list[bytes]:
         entries = self._entries
         return [entries[number >> ROW_BITS].results[number & ROW_MASK] for number in numbers]
 
-    def earlier(self, number: int) -> Earlier:
+    def _scan_further(self) -> list[bytes]:
+        """Take in the newest batches not yet scanned, and return the keys that they add."""
+        batches = self._unscanned[: -_SCAN_BATCHES - 1 : -1]
+        del self._unscanned[-_SCAN_BATCHES:]
+        at_start = len(self._newest)
+        for batch, entries in self._read(batches):
+            before = len(self._newest)
+            _add_absent(self._newest, batch, entries.keys())
+            if len(self._newest) > before:
+                self._entries[batch.id] = entries
+        return list(islice(reversed(self._newest), len(self._newest) - at_start))
+
+    def _earlier(self, number: int) -> Earlier:
         id = number >> ROW_BITS
         return read_entry(self._recipe(self._batches[id]), self._entries[id], number & ROW_MASK)
-
-    def _since(self, seen: int) -> list[Batch]:
-        return list(self._batches.values())[seen:]
 
     def _recipe(self, batch: Batch) -> Recipe:
         return self._cache.recipe(batch.recipe)
 
-    def _load(self, batches: list[Batch]) -> Iterator[tuple[Batch, Entries]]:
-        self._entries |= self._cache.entries(b.id for b in batches if b.id not in self._entries)
-        return ((batch, self._entries[batch.id]) for batch in batches)
+    def _read(self, batches: list[Batch]) -> Iterator[tuple[Batch, Entries]]:
+        fetched = self._cache.entries(b.id for b in batches if b.id not in self._entries)
+        return ((batch, fetched.get(batch.id) or self._entries[batch.id]) for batch in batches)
 
 
 def overlapping(batches: Iterable[Batch], keys: Iterable[bytes]) -> list[Batch]:
@@ -129,10 +155,11 @@ def _arguments(recipe: Recipe, request: bytes) -> dict[str, tuple[str, bytes]]:
     return {name: (type, token) for (name, type), token in pairs}
 
 
-def _in_cache(batch: Batch, column: list[bytes]) -> tuple[Sequence[bytes], Sequence[int]]:
-    """A column's rows that have not been cleared, and their entries' numbers."""
+def _add_absent(index: dict[bytes, int], batch: Batch, column: list[bytes]) -> None:
+    """Index the numbers of a batch's entries by one of its columns, unless they are cleared."""
     first = batch.id << ROW_BITS
-    if not batch.cleared:
-        return column, range(first, first + len(column))
-    rows = sorted(set(range(len(column))).difference(batch.cleared))
-    return [column[row] for row in rows], [first + row for row in rows]
+    numbers: Iterable[int] = range(first, first + len(column))
+    if batch.cleared:
+        rows = sorted(set(range(len(column))).difference(batch.cleared))
+        column, numbers = [column[row] for row in rows], [first + row for row in rows]
+    deque(map(index.setdefault, column, numbers), maxlen=0)

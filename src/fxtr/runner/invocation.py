@@ -125,7 +125,7 @@ class Invocation:
             source = (
                 {name: outer.owner.nodes[outer.mapped.inputs[name].identity].tally} if outer else {}
             )
-            tally = self.run.add_tally(self.tally, name, "input", rows.type, source)
+            tally = self.run.tallies.add(self.tally, name, "input", rows.type, source)
             self.tally.children[shape] = tally
         if self._parent is None:
             if limited := self.run.trial.introduced(rows.type, ()):
@@ -146,7 +146,7 @@ class Invocation:
         self.result = conformed(rows, self._workflow.signature.output or rows.type)
         self._track(self.result, self.tally)
         if self._parent is None:
-            self.run.note_result_type(self.result.type)
+            self.run.tallies.note_result_type(self.result.type)
         else:
             self._parent[0].stacker.attach(self._parent[1], self.result)
 

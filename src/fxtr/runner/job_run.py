@@ -5,23 +5,14 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cached_property
 from typing import Any, TypeVar
 
-import msgspec
-
 from fxtr.entity_defns.array import Array
-from fxtr.entity_defns.schema import ArrayType, type_to_data
 from fxtr.experiment.addresses import Address
-from fxtr.experiment.code import CodeIdentity, identify
-from fxtr.experiment.definitions import Definition
-from fxtr.experiment.steps import Step
 from fxtr.experiment.workflows import Workflow
 from fxtr.runner.agenda import Agenda
 from fxtr.runner.budget import Budget
-from fxtr.runner.conversion import Caller
 from fxtr.runner.earlier import EarlierAttempts
-from fxtr.runner.executors import Executors
 from fxtr.runner.failures import describe_bug, storable
 from fxtr.runner.forecast import Forecast
 from fxtr.runner.guard import Guard
@@ -31,16 +22,14 @@ from fxtr.runner.journal import Journal, SavingJournal
 from fxtr.runner.objects import JobObjects
 from fxtr.runner.reasons import why_stuck
 from fxtr.runner.rows import Rows
-from fxtr.runner.scheduler import Lane, Scheduler
+from fxtr.runner.scheduler import Scheduler
 from fxtr.runner.sites import Site
-from fxtr.runner.step_node import StepNode
-from fxtr.runner.tally import Tally, node_id
-from fxtr.runner.tasks import Task, code_of, equivalents_of, recipe_for
+from fxtr.runner.tallies import Tallies
+from fxtr.runner.task_maker import TaskMaker
 from fxtr.runner.trial import Trial
-from fxtr.store.cache import recipe_row
 from fxtr.store.database import StoreError
 from fxtr.store.owners import Owner
-from fxtr.store.records import Failure, JobSpec, NodeInfo, NodeKind, Outcome, Progress
+from fxtr.store.records import Failure, JobSpec, Outcome
 from fxtr.store.store import Store
 
 T = TypeVar("T")
@@ -78,7 +67,8 @@ class JobRun:
         spent = self.earlier.cost if self.earlier else 0.0
         self.budget = Budget(spec.options.max_cost, spent, self.scheduler.halt)
         self.trial = Trial(spec.options.limit, list(inputs.values()))
-        self.tallies: list[Tally] = []
+        self.tasks = TaskMaker(self)
+        self.tallies = Tallies(self.journal, self.earlier, self.tasks.code_of)
         self.errors: dict[str, Failure] = {}
         self.invocations: dict[Invocation, asyncio.Task[None]] = {}  # those that are unfinished
         self.watched: set[Site] = set()  # those that hold a claim or wait for something
@@ -88,10 +78,6 @@ class JobRun:
         self._workflow = workflow
         self._inputs = inputs
         self._saving = saving
-        self._executors = Executors(self)
-        self._sites: dict[str, Site] = {}
-        self._tasks: dict[object, Task] = {}
-        self._steps: dict[Step, tuple[CodeIdentity, Lane]] = {}
         self._opened = False
         self._deadline = math.inf
         self._changed = asyncio.Event()
@@ -121,18 +107,19 @@ class JobRun:
                 self._crash(error)
             finally:
                 outcome = self._conclude()
-            await self._executors.close()
+            await self.tasks.executors.close()
         if not self.is_plan:  # these hold every result, and would wait for the cycle collector
             self._root = self.earlier = None
-            for held in (self._sites, self._tasks, self.watched, self.invocations):
-                held.clear()
+            self.tasks.forget()
+            self.watched.clear()
+            self.invocations.clear()
         return outcome
 
     def _start_root(self) -> None:
         self.budget.halt_if_spent()
         workflow = self._workflow
         output = workflow.signature.output
-        tally = self.add_tally(None, "", "workflow", output, {}, workflow, 0, workflow.description)
+        tally = self.tallies.add(None, "", "workflow", output, {}, workflow)
         tally.progress.total = 1
         inputs = {n: Rows(self.agenda, a.type).set_array(a) for n, a in self._inputs.items()}
         self._root = Invocation(self, workflow, tally, Address.parse(self.spec.root), inputs)
@@ -209,7 +196,7 @@ class JobRun:
         if self._root and self._root.result and not self.invocations and not self.errors:
             outcome = Outcome(time.time(), self.objects.save(self._root.result.array()))
         else:
-            reason = self.scheduler.halted or why_stuck(self.tallies, self.errors, self.guard)
+            reason = self.scheduler.halted or why_stuck(list(self.tallies), self.errors, self.guard)
             outcome = Outcome(time.time(), None, reason, self.errors)
         if self._saving is not None:
             try:
@@ -249,78 +236,3 @@ class JobRun:
         self.busy += 1
         self.unstarted += 1
         self.agenda.loop.run_in_executor(None, work).add_done_callback(finished)
-
-    def add_tally(
-        self,
-        parent: Tally | None,
-        name: str,
-        kind: NodeKind,
-        type: ArrayType | None,
-        inputs: Mapping[str, Tally],
-        function: Definition | None = None,
-        call_dims: int = 0,
-        description: str = "",
-    ) -> Tally:
-        sources = {name: tally.info.id for name, tally in inputs.items()}
-        told_apart_by = function.name if function else sorted(sources.items())
-        info = NodeInfo(
-            id=node_id(parent.info.id, name, kind, str(type), told_apart_by) if parent else "root",
-            parent=parent.info.id if parent else None,
-            name=name,
-            kind=kind,
-            type=type_to_data(type) if type else None,
-            call_dims=call_dims,
-            inputs=sources,
-            function=function.name if function else "",
-            description=storable(description),
-            code=self._code(function) if function else None,
-        )
-        progress = self.earlier.spending(info.id) if self.earlier else Progress()
-        tally = Tally(info, f"{parent.path}/{name}".lstrip("/") if parent else "", progress)
-        self.journal.add_node(len(self.tallies), tally)
-        self.tallies.append(tally)
-        return tally
-
-    def note_result_type(self, type: ArrayType) -> None:
-        root = self.tallies[0]
-        root.info = msgspec.structs.replace(root.info, type=type_to_data(type))
-        self.journal.add_node(0, root)
-
-    def task_for(self, node: StepNode) -> Task:
-        mapped, step = node.mapped, node.mapped.function
-        assert isinstance(step, Step)
-        if node.site in self._sites:
-            self._sites[node.site].history.widen()
-        else:
-            self._sites[node.site] = Site(self, node.site, node.address_keys)
-        wiring = mapped.wiring
-        key = (node.tally, node.site, wiring)
-        if key not in self._tasks:
-            recipe = recipe_for(step, self._code(step), wiring)
-            row = recipe_row(recipe)
-            self.journal.add_recipe(row)
-            self._tasks[key] = Task(
-                step=step,
-                wiring=wiring,
-                tally=node.tally,
-                site=self._sites[node.site],
-                recipe=recipe,
-                recipe_id=row[0],
-                equivalents=equivalents_of(recipe.identity, self._equivalent_pairs),
-                caller=Caller(step, wiring.arguments, wiring.output, self.objects),
-                executor=self._executors.for_step(step),
-                lane=self._steps[step][1],
-            )
-        return self._tasks[key]
-
-    def _code(self, function: Definition) -> CodeIdentity:
-        if not isinstance(function, Step):
-            return identify(function.function)
-        if function not in self._steps:
-            lane = Lane(function.options.max_concurrency or math.inf)
-            self._steps[function] = (code_of(function), lane)
-        return self._steps[function][0]
-
-    @cached_property
-    def _equivalent_pairs(self) -> list[tuple[str, str]]:
-        return self.store.cache.equivalents()

@@ -76,7 +76,7 @@ def _tally(
     match operation:
         case Mapped(function=mapped, wiring=wiring):
             kind = "step" if isinstance(mapped, Step) else "workflow"
-            call_dims, description = len(wiring.call_dims), mapped.description
+            call_dims = len(wiring.call_dims)
         case Queried(query):
             inputs = {tally.info.name: tally for tally in inputs.values()}
             kind, description = "query", query.describe([each.name for each in query.sources])
@@ -86,7 +86,7 @@ def _tally(
             kind = "combine"
         case Stacked():
             kind = "stack"
-    tally = owner.tally.children[shape] = owner.run.add_tally(
+    tally = owner.tally.children[shape] = owner.run.tallies.add(
         owner.tally, handle.name, kind, handle.type, inputs, function, call_dims, description
     )
     return tally

@@ -109,8 +109,7 @@ class Site:
 
     def _take_saved(self, wanted: Wanted) -> Wanted:
         """Answer what the cache can, and return the rest."""
-        task = wanted.node.task
-        index = self.history.by_request(task.recipe.identity, task.equivalents)
+        index = wanted.node.task.reusable()
         if not index:
             return wanted
         numbers = list(map(index.get, wanted.requests))

@@ -19,7 +19,7 @@ from fxtr.store.records import Conflict
 class StepNode(MappedNode):
     def open(self, alignment: Alignment) -> None:
         try:
-            self.task = self.run.task_for(self)
+            self.task = self.run.tasks.for_node(self)
         except (ValueError, ImportError) as error:
             self.fail(error)
             return
@@ -80,10 +80,8 @@ class StepNode(MappedNode):
     def make(self, wanted: Wanted) -> None:
         """Make calls that the cache cannot answer, except conflicts that would cost too much."""
         history = self.task.site.history
-        replaced: dict[int, Earlier] = {}
-        if by_key := history.by_key():
-            numbers = enumerate(map(by_key.get, wanted.keys()))
-            replaced = {i: history.earlier(number) for i, number in numbers if number}
+        newest = history.newest(wanted.keys()) if history else []
+        replaced = {position: old for position, old in enumerate(newest) if old}
         if self.run.forecast is not None:
             self.run.forecast.note_missing(wanted, replaced)
         if replaced and not self._may_rerun(replaced):
@@ -111,17 +109,13 @@ class StepNode(MappedNode):
 
     def _outdated(self) -> list[Earlier]:
         """What other code made at this node's addresses, which conflicts whatever inputs come."""
-        task, history = self.task, self.task.site.history
         keys = self.address_keys
         if self.mapped.prefix is None:
             texts = self._own_keys.texts
             keys = [key for sibling in self.owner.siblings for key in join_keys(sibling, texts)]
-        reusable = history.by_request(task.recipe.identity, task.equivalents)
-        current = {request.partition(b"\0")[0] for request in reusable}
-        by_key = history.by_key()
-        return [
-            history.earlier(by_key[key]) for key in keys if key in by_key and key not in current
-        ]
+        current = self.task.reusable_keys()
+        others = self.task.site.history.newest([key for key in keys if key not in current])
+        return list(filter(None, others))
 
     def _hold(self, wanted: Wanted, replaced: dict[int, Earlier]) -> None:
         task, conflicts = self.task, []

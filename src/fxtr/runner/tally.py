@@ -1,6 +1,5 @@
 """What a job knows of each node as a whole, over all the runs of the workflow that has it."""
 
-import hashlib
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
@@ -40,7 +39,3 @@ class Tally:
         if len(self.first_failures) == FIRST_CALLS:
             alike = len({each.cause for each in self.first_failures}) == 1
             self.abandoned = alike and not (self.progress.done or self.progress.cached)
-
-
-def node_id(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]

@@ -1,12 +1,8 @@
 """A step as one node of a job uses it: worked out once, however many calls share it."""
 
-import hashlib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import msgspec
-
-from fxtr.experiment.code import CodeIdentity, Symbol, identify
 from fxtr.experiment.steps import Step
 from fxtr.experiment.wiring import Wiring
 from fxtr.runner.conversion import Caller
@@ -35,32 +31,9 @@ class Task:
     def accepts(self, recipe: Recipe) -> bool:
         return recipe.identity == self.recipe.identity or recipe.identity in self.equivalents
 
+    def reusable(self) -> dict[bytes, int]:
+        """The numbers of the cache entries that it accepts, by request."""
+        return self.site.history.reusable(self.recipe.identity, self.equivalents)
 
-def code_of(step: Step) -> CodeIdentity:
-    found = identify(step.function)
-    if step.options.version is None:
-        return found
-    # The source is still kept for people to read, but only the version tells code apart.
-    version = str(step.options.version)
-    digest = hashlib.sha256(f"version {version!a}".encode()).hexdigest()
-    symbols = {
-        name: msgspec.structs.replace(symbol, digest="") for name, symbol in found.symbols.items()
-    }
-    file = next((symbol.file for symbol in symbols.values()), "")
-    symbols["version="] = Symbol(name="version", file=file, digest=digest, source=repr(version))
-    return CodeIdentity(digest=digest, symbols=symbols)
-
-
-def recipe_for(step: Step, code: CodeIdentity, wiring: Wiring) -> Recipe:
-    arguments = {name: str(type) for name, type in wiring.arguments.items()}
-    output = str(wiring.output)
-    described = msgspec.msgpack.encode([step.name, code.digest, arguments, output])
-    return Recipe(hashlib.sha256(described).hexdigest()[:32], step.name, arguments, output, code)
-
-
-def equivalents_of(identity: str, pairs: list[tuple[str, str]]) -> frozenset[str]:
-    """All the other identities that a chain of declarations links to this one."""
-    linked = {identity}
-    while new := {each for pair in pairs if linked.intersection(pair) for each in pair} - linked:
-        linked |= new
-    return frozenset(linked - {identity})
+    def reusable_keys(self) -> set[bytes]:
+        return {request.partition(b"\0")[0] for request in self.reusable()}
