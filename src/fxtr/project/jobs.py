@@ -243,10 +243,11 @@ class Job:
             for group in group_failures(node, self.calls(node))
         ]
 
-    def conflicts(self) -> list[Conflict]:
+    def conflicts(self, of: Node | None = None) -> list[Conflict]:
+        """The calls that were held back, in one node or in all."""
         return [
             conflict
-            for node in self.nodes()
+            for node in (self.nodes() if of is None else [of])
             if node.progress.held
             for record in self.store.jobs.records(
                 self.job_id, node.info.id, "conflicts", self._row.attempt

@@ -1,0 +1,195 @@
+"""Printing results. Nothing that passes through here can steer a terminal."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
+from itertools import islice
+from numbers import Number
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import typer
+
+from fxtr.cli.exits import Mistake
+from fxtr.cli.parameters import SHOWN_ROWS
+from fxtr.core.entity_data import ID_LENGTH, ID_PREFIX, EntityID
+from fxtr.entity_defns.array import Array
+from fxtr.entity_defns.array.flat import flat_rows, flat_schemas
+from fxtr.entity_defns.display import cell_text
+from fxtr.project.job_nodes import unused_name
+from fxtr.project.progress import say
+from fxtr.project.summaries import printable, text_table
+from fxtr.runner.reasons import counted
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_ROWS_AT_ONCE = 10_000
+_NARROWEST_CELL = 16
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7e]+")
+_encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
+
+
+def out(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+def print_json(value: object) -> None:
+    print(_escaped(msgspec.json.format(_encode(value))), flush=True)
+
+
+def print_json_list(items: Iterable[object]) -> None:
+    """One item to a line, written as they come."""
+    remaining, opening = iter(items), "["
+    while lines := list(map(_encode, islice(remaining, _ROWS_AT_ONCE))):
+        sys.stdout.write(f"{opening}\n" + _escaped(b",\n".join(lines)))
+        opening = ","
+    print("[]" if opening == "[" else "\n]", flush=True)
+
+
+def _escaped(data: bytes) -> str:
+    """In ASCII, since JSON allows some control characters raw, and a pipe has any encoding."""
+    return _BEYOND_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], data.decode())
+
+
+def row_limit(rows: int | None, as_json: bool) -> int | None:
+    """What --rows comes to, where None is no limit."""
+    return SHOWN_ROWS if rows is None and not as_json else rows or None
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], whole: int = 0) -> None:
+    """Numbers are set to the right. Cells are shortened, except in the first `whole` columns."""
+    rows = list(rows)
+    limits = [sys.maxsize - 1] * whole + [60] * (len(header) - whole)
+    grid = [list(map(cell_text, row, limits)) for row in [header, *rows]]
+    if sys.stdout.isatty():
+        _fit(grid, whole, typer.get_terminal_size().columns)
+    left = [at for at in range(len(header)) if not any(_is_number(row[at]) for row in rows)]
+    out(text_table(grid, left))
+
+
+def _is_number(cell: object) -> bool:
+    return isinstance(cell, Number) and not isinstance(cell, bool)
+
+
+def _fit(grid: list[list[str]], whole: int, width: int) -> None:
+    """Shorten the widest cells below the header until rows no longer wrap, within reason."""
+    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+    floors = widths[:whole] + [len(name) for name in grid[0][whole:]]
+    for limit in range(60, _NARROWEST_CELL - 1, -1):
+        fitted = [max(floor, min(full, limit)) for floor, full in zip(floors, widths, strict=True)]
+        if sum(fitted) + 2 * (len(fitted) - 1) <= width:
+            break
+    grid[1:] = [list(map(cell_text, row, fitted)) for row in grid[1:]]
+
+
+def print_listing(
+    records: Iterable[Mapping[str, Any]],
+    rows: int | None,
+    as_json: bool,
+    columns: Callable[[Any], Mapping[str, Any]],
+    empty: str,
+) -> None:
+    """Records as JSON, or as a table of the cells that `columns` gives for each."""
+    limit = row_limit(rows, as_json)
+    if as_json:
+        print_json_list(islice(records, limit))
+        return
+    shown = [columns(record) for record in islice(records, limit and limit + 1)]
+    if not shown:
+        say(empty)
+        return
+    header = [name for name in shown[0] if any(cells[name] != "" for cells in shown)]
+    print_table(header, ([cells[name] for name in header] for cells in shown[:limit]), whole=1)
+    if limit and len(shown) > limit:
+        say("There are more. To see them all, add: --rows 0")
+
+
+def present(
+    array: Array[Any],
+    rows: int | None,
+    as_json: bool,
+    output: Path | None = None,
+    order: Sequence[str] | None = None,
+) -> None:
+    """Print an array or write it to a file. `order` lists its fields as a table shows them."""
+    if output is not None:
+        array.write(output)
+        say(f"Wrote {counted(len(array), 'row')} to {output}.")
+        return
+    count = min(row_limit(rows, as_json) or len(array), len(array))
+    if as_json:
+        parts = (
+            array.take(range(start, min(start + _ROWS_AT_ONCE, count)))
+            for start in range(0, count, _ROWS_AT_ONCE)
+        )
+        print_json_list(record for part in parts for record in part.to_records())
+        return
+    header, dims = list(flat_schemas(array.type)), len(array.type.dims)
+    places = list(range(len(header)))
+    if order is not None:
+        ranks = {name: dims + rank for rank, name in enumerate(sorted(order))}
+        places[dims:] = [ranks[name] for name in order]
+    shown = flat_rows(array.take(range(count)))
+    print_table([header[at] for at in places], ([row[at] for at in places] for row in shown))
+    _note_the_rest(count, len(array))
+
+
+def present_selection(
+    table: "pa.Table", rows: int | None, as_json: bool, output: Path | None
+) -> None:
+    """`present` for the rows of a SELECT. In a file they are numbered, as an array needs keys."""
+    taken: set[str] = set()
+    table = table.rename_columns([unused_name(name, taken) for name in table.column_names])
+    if output is not None:
+        from fxtr.entity_defns.array.arrow import int_column
+
+        dim = unused_name("row", taken)
+        numbered = table.add_column(0, dim, int_column(range(1, len(table) + 1)))
+        present(Array.from_arrow(numbered, dims=[dim]), rows, as_json, output)
+        return
+    shown = table.slice(0, row_limit(rows, as_json))
+    records = (
+        {name: _as_reference(cell) for name, cell in record.items()}
+        for batch in shown.to_batches(_ROWS_AT_ONCE)
+        for record in batch.to_pylist()
+    )
+    if as_json:
+        print_json_list(records)
+    else:
+        print_table(table.column_names, (list(record.values()) for record in records))
+        _note_the_rest(len(shown), len(table))
+
+
+def _as_reference(cell: object) -> object:
+    """SQL knows references only as bytes."""
+    if isinstance(cell, bytes) and len(cell) == ID_LENGTH and cell.startswith(ID_PREFIX):
+        return EntityID(cell)
+    return cell
+
+
+def _note_the_rest(shown: int, total: int) -> None:
+    if shown < total:
+        say(f"{shown:,} of {total:,} rows. For all of them, add --rows 0 or --output FILE.")
+
+
+def moment(timestamp: float | None) -> str | None:
+    """ISO 8601 in the local time zone."""
+    if timestamp is None:
+        return None
+    return datetime.fromtimestamp(timestamp).astimezone().isoformat(timespec="seconds")
+
+
+def short_moment(iso: str | None) -> str:
+    return (iso or "")[:19].replace("T", " ")
+
+
+def confirm(question: str, yes: bool) -> None:
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise Mistake(f"{question} If so, add --yes.")
+    typer.confirm(printable(question), abort=True, err=True)

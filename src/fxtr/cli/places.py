@@ -1,0 +1,47 @@
+"""The project, store and jobs that a command is about: those of the working directory."""
+
+import shlex
+from pathlib import Path
+
+from fxtr.cli.exits import Mistake
+from fxtr.project.errors import ProjectClientError
+from fxtr.project.jobs import Job
+from fxtr.project.settings import Project
+from fxtr.store.store import Store
+
+
+class NoStore(Mistake):
+    """Nothing has been saved in the project yet."""
+
+
+def this_project() -> Project:
+    return Project.find(Path.cwd())
+
+
+def existing_store(project: Project | None = None) -> Store:
+    """The project's store. It is never created."""
+    project = project or this_project()
+    try:
+        return project.open_store(create=False)
+    except ProjectClientError as error:
+        raise NoStore(f"{error}{_store_nearby(project.directory)}") from None
+
+
+def store_if_any(empty: str) -> tuple[Store | None, str]:
+    """For a listing: the store, and what to say if there is nothing to list."""
+    try:
+        return existing_store(), empty
+    except NoStore as error:
+        return None, str(error)
+
+
+def find_job(name: str) -> Job:
+    return Job.find(existing_store(), name)
+
+
+def _store_nearby(directory: Path) -> str:
+    """A script that is in no project keeps its results beside itself."""
+    below = (store.parent for store in sorted(directory.glob("*/.fxtr")))
+    above = (folder for folder in directory.parents if (folder / ".fxtr").is_dir())
+    found = next(below, None) or next(above, None)
+    return f" There are results nearby: try fxtr -C {shlex.quote(str(found))} …" if found else ""
