@@ -1,0 +1,1 @@
+"""Reading jobs in bulk, and keeping what was read."""

@@ -1,0 +1,47 @@
+"""What went wrong in a job, grouped by cause, and how to carry on."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+from fxtr.project.reports import ways_on
+from fxtr.store.records import Failure
+from fxtr.viewer.data.snapshot import Snapshot
+from fxtr.viewer.pages.visit import Page, Visit, job_page
+
+SHOWN_CAUSES = 50
+SHOWN_KEYS, MORE_KEYS = 12, 1000
+
+
+class NextStep(NamedTuple):
+    advice: str
+    command: str
+
+
+def failures(visit: Visit) -> Page:
+    keys = MORE_KEYS if visit.url.get("full") else SHOWN_KEYS
+    return job_page("failures.html", visit.job, shown_keys=keys, **troubles(visit.job))
+
+
+def troubles(job: Snapshot) -> dict[str, Any]:
+    """The values of the template `parts/troubles.html`."""
+    errors: dict[tuple[str, str], list[tuple[str, Failure]]] = {}
+    for address, failure in job.row.outcome.errors.items() if job.row.outcome else ():
+        errors.setdefault(failure.cause, []).append((address, failure))
+    held = job.remember(
+        "conflicts", lambda: Counter((each.step_name, each.reason) for each in job.conflicts())
+    )
+    groups = sorted(job.failures(), key=lambda group: -len(group.keys))
+    return {
+        "groups": groups[:SHOWN_CAUSES],
+        "errors": list(errors.values())[:SHOWN_CAUSES],
+        "held": held.most_common(SHOWN_CAUSES),
+        "other_causes": sum(max(0, len(each) - SHOWN_CAUSES) for each in (groups, errors, held)),
+        "next_steps": next_steps(job),
+    }
+
+
+def next_steps(job: Snapshot) -> list[NextStep]:
+    if job.state != "stopped":
+        return []
+    lines = job.remember("ways on", lambda: list(ways_on(job.status)))
+    return [NextStep(*line.partition("  ")[::2]) for line in lines]

@@ -1,0 +1,87 @@
+"""The list of a project's jobs."""
+
+from dataclasses import dataclass
+
+import pyarrow.compute as pc
+
+from fxtr.entity_defns.display import cell_text
+from fxtr.runner.reasons import counted
+from fxtr.store.records import JobRow, Progress
+from fxtr.viewer.data.sheet import Sheet
+from fxtr.viewer.data.snapshot import Snapshot
+from fxtr.viewer.pages.explorer import PAGE_ROWS, score_column
+from fxtr.viewer.pages.visit import Page, Visit
+from fxtr.viewer.render.figures import number_format
+from fxtr.viewer.render.tables import table_of
+
+_LISTED_KEYS = 3
+_HEADLINE_CHARACTERS = 90
+
+
+@dataclass(frozen=True)
+class Summary:
+    progress: Progress  # of all its steps
+    headline: str
+
+
+def jobs(visit: Visit) -> Page:
+    words = visit.url.get("q").lower().split()
+    rows = [row for row in visit.store.jobs.find() if all(w in _search_text(row) for w in words)]
+    pages = max(1, -(-len(rows) // PAGE_ROWS))
+    page = min(visit.url.page, pages)
+    shown = [
+        Snapshot(visit.store, row, visit.cache)
+        for row in rows[(page - 1) * PAGE_ROWS :][:PAGE_ROWS]
+    ]
+    listed = [(job, summary(job)) for job in shown]
+    return Page("jobs.html", live=True, listed=listed, total=len(rows), page=page, pages=pages)
+
+
+def summary(job: Snapshot) -> Summary:
+    def read() -> Summary:
+        if job.state != "succeeded":
+            return Summary(overall(job), "" if job.state == "running" else job.reason or "")
+        result = job.sheet(job.nodes()[0])
+        assert result is not None
+        return Summary(overall(job), cell_text(_headline(result), _HEADLINE_CHARACTERS))
+
+    return job.remember("summary", read)
+
+
+def overall(job: Snapshot) -> Progress:
+    """The progress of all the job's steps together."""
+    total = Progress()
+    counts = ("total", "unaligned", "done", "cached", "failed", "nulled", "held", "running")
+    for step in job.steps():
+        for name in (*counts, "executed", "seconds"):
+            setattr(total, name, getattr(total, name) + getattr(step.progress, name))
+    total.usage = job.usage
+    return total
+
+
+def _search_text(row: JobRow) -> str:
+    spec = row.spec
+    return f"{row.id} {spec.label or ''} {spec.workflow} {spec.root} {row.state}".lower()
+
+
+def _headline(result: Sheet) -> str:
+    """A single value, the few values of a measure, or their range."""
+    measure, rows = score_column(result), counted(len(result), "row")
+    if not result.keys:
+        table = table_of(result, result.order(None))
+        cells = zip(table.columns, table.rows[0].cells, strict=True)
+        return ", ".join(f"{'.'.join(column.path)} {cell.text}".strip() for column, cell in cells)
+    if measure is None or measure.data.null_count == len(result):
+        return rows
+    name, values = ".".join(measure.path), measure.data.cast("double", safe=False)
+    if len(result) <= _LISTED_KEYS and not values.null_count:
+        rounded = number_format(values.to_pylist())
+        keys = ("/".join(map(str, result.key(row))) for row in range(len(result)))
+        listed = (f"{key} {rounded(x)}" for key, x in zip(keys, values.to_pylist(), strict=True))
+        return f"{name}: {', '.join(listed)}".removeprefix(": ")
+    low, high = pc.min_max(values).as_py().values()
+    if (low, high) == (0, 1):
+        mean = pc.mean(values).as_py()
+        return f"{name} mean {number_format([mean])(mean)} over {rows}".strip()
+    rounded = number_format([low, high])
+    return f"{name} {rounded(low)} to {rounded(high)} over {rows}".strip()
