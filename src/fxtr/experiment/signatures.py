@@ -1,7 +1,7 @@
 """What a step or workflow takes and returns, read from its annotations and decorator."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from types import NoneType, UnionType
@@ -66,8 +66,12 @@ def read_signature(
     inputs: Mapping[str, object] | None,
     output: object,
     local_names: Mapping[str, object],
+    batched: bool = False,
 ) -> Signature:
-    """Raises SignatureError if types are missing or contradict each other."""
+    """Raises SignatureError if types are missing or contradict each other.
+
+    The signature of a `batched` function is that of one of the calls in its lists.
+    """
     where = f"{getattr(function, '__name__', function)}()"
     try:
         hints = get_type_hints(function, localns=local_names, include_extras=True)
@@ -83,6 +87,7 @@ def read_signature(
 
     def read(what: str, annotation: object, spec: object, required: bool = True) -> Parameter:
         try:
+            annotation = _item_of(annotation) if batched else annotation
             return _read_parameter(annotation, spec, is_workflow, required)
         except (TypeError, ValueError) as error:
             raise SignatureError(f"{what} of {where}: {error}") from None
@@ -116,6 +121,17 @@ def _is_context(
     if hints.get(first.name, Any) not in (Any, object):
         return hints[first.name] is context_type
     return inspect.iscoroutinefunction(function) or first.name.strip("_") in ("context", "ctx", "")
+
+
+def _item_of(annotation: Any) -> Any:
+    if annotation is _MISSING or annotation is Any:
+        return annotation
+    if (get_origin(annotation) or annotation) not in (list, Sequence):
+        raise TypeError(
+            "with batch_size it is a list with one item for each call, so annotate it as one,"
+            " such as list[str]."
+        )
+    return next(iter(get_args(annotation)), Any)
 
 
 def _read_parameter(annotation: Any, spec: object, is_workflow: bool, required: bool) -> Parameter:

@@ -1,6 +1,7 @@
 """Steps: the functions whose results are cached."""
 
 import inspect
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -64,6 +65,14 @@ class StepContext(EntityStorage):
     def waiting(self, reason: str) -> AbstractAsyncContextManager[None]:
         """Let other calls have this one's slot, and stop its timeout, while it waits."""
 
+    @abstractmethod
+    async def in_launcher(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a function in the process that runs the job, and await its result if need be.
+
+        It is how calls in different workers share state, such as a rate limit. The function is
+        found by its module and name; arguments, result and any exception are pickled.
+        """
+
 
 CURRENT_CONTEXT: ContextVar[StepContext | None] = ContextVar("fxtr_step", default=None)
 
@@ -78,6 +87,7 @@ class StepOptions:
     retries: int = 0
     timeout: float | None = None
     max_concurrency: int | None = None
+    batch_size: int | None = None
     executor: ExecutorName | None = None
     resources: Mapping[str, float] | None = None
     version: str | int | None = None
@@ -88,7 +98,20 @@ class StepOptions:
         if self.timeout is not None and not self.timeout > 0:
             raise ValueError(f"timeout must be a positive number of seconds; got {self.timeout!r}.")
         check_count("max_concurrency", self.max_concurrency)
+        check_count("batch_size", self.batch_size)
         check_executor(self.executor)
+        if self.resources is not None and not _are_amounts(self.resources):
+            raise ValueError(
+                'resources gives amounts of 0 or more by name, as in {"GPU": 1};'
+                f" got {self.resources!r}."
+            )
+
+
+def _are_amounts(resources: object) -> bool:
+    return isinstance(resources, Mapping) and all(
+        isinstance(name, str) and isinstance(amount, int | float) and 0 <= amount < math.inf
+        for name, amount in resources.items()
+    )
 
 
 def check_count(name: str, count: object) -> None:
@@ -108,6 +131,7 @@ class _StepKeywords(TypedDict, total=False):
     retries: int
     timeout: float | None
     max_concurrency: int | None
+    batch_size: int | None
     executor: ExecutorName | None
     resources: Mapping[str, float] | None
     version: str | int | None
@@ -130,6 +154,7 @@ class Step(Definition):
             inputs=inputs,
             output=output,
             local_names=defining_scope(),
+            batched=self.options.batch_size is not None,
         )
         super().__init__(function, name, signature)
         # A plain `def` wrapper around an `async def` still returns a coroutine.
@@ -149,9 +174,11 @@ def step(
     inputs, output: its types, where annotations do not give them.
     retries: how many more times to try a call that fails.
     timeout: seconds after which an attempt fails.
-    max_concurrency: how many of its calls may run at once.
+    max_concurrency: how many of its calls, or batches of calls, may run at once.
+    batch_size: make up to this many calls in one go. The function takes a list for each parameter
+        and returns a list of the same length; each position is still a call of its own.
     executor: where calls run: "thread" (this process), "process" or "ray".
-    resources: what each call needs from a Ray cluster, such as {"GPU": 1}.
+    resources: what each of its Ray workers reserves, such as {"GPU": 1}; one CPU by default.
     version: stands in for the step's code: results are reused until it changes.
     """
     if function is None:

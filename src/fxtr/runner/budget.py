@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 
 from fxtr.experiment.steps import CallDeferred, FatalStepError
+from fxtr.store.records import Usage
 
 
 class Budget:
@@ -13,10 +14,10 @@ class Budget:
         self._halt = halt
         self._lock = threading.Lock()
 
-    def spend(self, model: str, cost: float | None) -> None:
+    def spend(self, model: str, usage: Usage) -> None:
         with self._lock:
-            self._spent += cost or 0.0
-        if self._limit is not None and cost is None:
+            self._spent += usage.cost
+        if self._limit is not None and usage.unpriced:
             self._halt(_unpriced(model))
         self.halt_if_spent()
 

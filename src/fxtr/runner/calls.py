@@ -1,26 +1,51 @@
 """One attempt at one call, which is also the context that its step sees."""
 
 import asyncio
+import inspect
 import math
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from time import perf_counter
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from fxtr.core.entities import BoundID
 from fxtr.experiment.addresses import Address
-from fxtr.experiment.steps import CallDeferred, FatalStepError, StepContext
+from fxtr.experiment.steps import CallDeferred, FatalStepError, Step, StepContext
 from fxtr.experiment.storage import Objects
 from fxtr.runner.cells import encode
 from fxtr.runner.failures import describe, storable
 from fxtr.store.records import INTERRUPTED, CallNotes, Failure, Usage, add_usage
 
 if TYPE_CHECKING:
+    from fxtr.runner.executors.errands import Errand
     from fxtr.runner.step_node import StepNode
 
 E = TypeVar("E")
 
 MAX_LOG_LINES = 10_000
+
+
+def failure_of(error: BaseException, step: Step) -> tuple[Failure, bool]:
+    """What a step's exception means for its call, and whether it is fatal to the job."""
+    if isinstance(error, CallDeferred):
+        return INTERRUPTED, False
+    return describe(error, step.function), isinstance(error, FatalStepError)
+
+
+def timeout_of(step: Step) -> Failure:
+    error = TimeoutError(f"{step.name} did not end within {step.options.timeout:g} s.")
+    return describe(error, step.function)
+
+
+def check_usage(input_tokens: int, output_tokens: int, cost: float | None) -> Usage:
+    if not all(0 <= figure < math.inf for figure in (input_tokens, output_tokens, cost or 0)):
+        raise ValueError("Tokens and cost must be finite and not negative.")
+    return Usage(1, int(input_tokens), int(output_tokens), float(cost or 0), int(cost is None))
+
+
+async def call_here(function: Callable[..., Any], *arguments: Any) -> Any:
+    result = function(*arguments)
+    return await result if inspect.isawaitable(result) else result
 
 
 class Call(StepContext):
@@ -36,6 +61,7 @@ class Call(StepContext):
     timer: asyncio.TimerHandle | None = None
     resumption: asyncio.Future[None] | None = None  # set while it queues to get its slot back
     fatal = False
+    errand: "Errand | None" = None  # holds the slot instead, if the call leads a batch
 
     def __init__(
         self, node: "StepNode", index: int, request: bytes, cells: Sequence[bytes]
@@ -67,11 +93,9 @@ class Call(StepContext):
         return self.failure is not INTERRUPTED or self.notes is not None
 
     def end_with_error(self, error: BaseException) -> None:
-        if isinstance(error, CallDeferred):
-            self.end(b"", INTERRUPTED)
-        elif self in self.node.run.scheduler.live:
-            self.fatal = isinstance(error, FatalStepError)
-            self.end(b"", describe(error, self.task.step.function))
+        if self in self.node.run.scheduler.live:
+            failure, self.fatal = failure_of(error, self.task.step)
+            self.end(b"", failure)
 
     def next_attempt(self) -> "Call":
         again = Call(self.node, self.index, self.request, self.cells)
@@ -91,7 +115,7 @@ class Call(StepContext):
         return str(self.address)
 
     def log(self, text: str) -> None:
-        logs = self._own_notes().logs
+        logs = self.own_notes().logs
         if len(logs) < MAX_LOG_LINES:
             logs.append(storable(str(text)))
         elif len(logs) == MAX_LOG_LINES:
@@ -99,7 +123,7 @@ class Call(StepContext):
 
     def attach(self, entity: E) -> BoundID[E]:
         reference = self.objects.store(entity)
-        self._own_notes().attachments.append(reference.raw)
+        self.own_notes().attachments.append(reference.raw)
         return reference
 
     def record_usage(
@@ -110,11 +134,11 @@ class Call(StepContext):
         output_tokens: int = 0,
         cost: float | None = None,
     ) -> None:
-        if not all(0 <= figure < math.inf for figure in (input_tokens, output_tokens, cost or 0)):
-            raise ValueError("Tokens and cost must be finite and not negative.")
-        usage = Usage(1, int(input_tokens), int(output_tokens), float(cost or 0), int(cost is None))
-        add_usage(self._own_notes().usage, {storable(model): usage})
-        self.node.run.budget.spend(model, cost)
+        self.add_usage(model, check_usage(input_tokens, output_tokens, cost))
+
+    def add_usage(self, model: str, usage: Usage) -> None:
+        add_usage(self.own_notes().usage, {storable(model): usage})
+        self.node.run.budget.spend(model, usage)
 
     def check_budget(self, model: str, *, priced: bool) -> None:
         self.node.run.budget.check(model, priced)
@@ -126,6 +150,10 @@ class Call(StepContext):
             yield
             return
         reason = storable(reason)
+        if self.errand is not None:
+            async with self.errand.waiting(reason):
+                yield
+            return
         self.node.wait(reason, 1)
         run.scheduler.park(self)
         try:
@@ -136,7 +164,10 @@ class Call(StepContext):
             if self in run.scheduler.live and not self.holds_slot:
                 await run.scheduler.unpark(self)
 
-    def _own_notes(self) -> CallNotes:
+    async def in_launcher(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return await call_here(function, *arguments)
+
+    def own_notes(self) -> CallNotes:
         if self.notes is None:
             self.notes = CallNotes()
         return self.notes

@@ -9,13 +9,18 @@ from fxtr.entity_defns.dataclass_entity import DataclassEntity
 from fxtr.entity_defns.schema import BYTES, STR, ArrayType, Nullable, Ref, from_plain, to_plain
 from fxtr.experiment.definitions import Definition
 from fxtr.experiment.signatures import Form, Parameter, SignatureError, type_fits
+from fxtr.experiment.steps import Step
 from fxtr.experiment.storage import Objects
 from fxtr.runner.cells import array_cell, cell_array, conform, decode, encode
+from fxtr.runner.failures import describe
+from fxtr.store.records import Failure
 
 MAX_RESULT_BYTES = 500_000_000  # half of what the databases hold in one value
 _LARGE_BYTES = 1 << 14
 
 Reader = Callable[[bytes], Any]
+Row = Sequence[bytes]  # one call's cells
+Result = bytes | Failure
 
 
 def reader(parameter: Parameter, type: ArrayType, objects: Objects) -> Reader:
@@ -40,7 +45,7 @@ def _reusing_last(read: Reader, from_bytes: int) -> Reader:
         if len(cell) < from_bytes:
             return read(cell)
         known = last
-        if known[0] is not cell:
+        if known[0] != cell:
             known = last = (cell, read(cell))
         return known[1]
 
@@ -100,9 +105,10 @@ class Caller:
     """Calls one step with cells and gets a cell back, wherever the call is executed."""
 
     def __init__(
-        self, step: Definition, arguments: dict[str, ArrayType], output: ArrayType, objects: Objects
+        self, step: Step, arguments: dict[str, ArrayType], output: ArrayType, objects: Objects
     ) -> None:
         parameters = step.signature.parameters
+        self._step = step
         self._function = step.function
         self._takes_context = step.signature.takes_context
         self._readers = [
@@ -110,7 +116,7 @@ class Caller:
         ]
         self.write = writer(step, output, objects)
 
-    def call(self, context: object, cells: Sequence[bytes]) -> Any:
+    def call(self, context: object, cells: Row) -> Any:
         """The step's result, or for an async step the coroutine that gives it."""
         arguments = {}
         for position, (name, read) in enumerate(self._readers):
@@ -118,3 +124,33 @@ class Caller:
         if self._takes_context:
             return self._function(context, **arguments)
         return self._function(**arguments)
+
+    def call_batch(self, context: object, rows: Sequence[Row]) -> Any:
+        """The same for a batch, which has one row unless the step has a `batch_size`."""
+        if self._step.options.batch_size is None:
+            return self.call(context, rows[0])
+        arguments = {
+            name: [read(row[position]) for row in rows]
+            for position, (name, read) in enumerate(self._readers)
+        }
+        return self._function(*[context] * self._takes_context, **arguments)
+
+    def write_batch(self, returned: Any, count: int) -> list[Result]:
+        """What each of a batch's calls comes to. A value that does not fit fails only its own."""
+        if self._step.options.batch_size is None:
+            return [self.write(returned)]
+        is_list = isinstance(returned, list | tuple)
+        if is_list and len(returned) == count:
+            return list(map(self._write_or_fail, returned))
+        found = f"{len(returned):,}" if is_list else f"a {type(returned).__name__}"
+        error = SignatureError(
+            f"{self._step.name} must return a list with one result for each call in its batch."
+            f" It was given {count:,} and returned {found}."
+        )
+        return [describe(error, self._function)] * count
+
+    def _write_or_fail(self, value: object) -> Result:
+        try:
+            return self.write(value)
+        except Exception as error:
+            return describe(error, self._function)

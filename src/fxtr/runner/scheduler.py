@@ -4,15 +4,16 @@ import asyncio
 import math
 import random
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from time import perf_counter
+from typing import Protocol
 
 from fxtr.runner.agenda import Agenda
-from fxtr.runner.calls import Call
-from fxtr.runner.failures import describe
+from fxtr.runner.calls import Call, timeout_of
 from fxtr.runner.journal import Journal
 from fxtr.runner.step_node import StepNode
+from fxtr.runner.tasks import Task
 from fxtr.store.records import INTERRUPTED
 
 MAX_PARKED = 20_000
@@ -22,19 +23,61 @@ _RETRY = "a retry"
 Admit = Callable[[slice], None]  # sets going those of the offered things that the slice picks
 
 
+@dataclass(slots=True)
+class Backlog:
+    """Calls, or runs of a child workflow, that have been offered and are not all set going yet."""
+
+    admit: Admit
+    size: int
+    admitted: int
+    lane: "Lane | None"  # None for child workflows
+
+    def admit_next(self, count: int) -> None:
+        first, self.admitted = self.admitted, min(self.admitted + count, self.size)
+        self.admit(slice(first, self.admitted))
+
+
 @dataclass(eq=False)
 class Lane:
     """One step's share of the job's slots."""
 
     free: float = math.inf
     held: deque[Call] = field(default_factory=deque)
+    backlogs: deque[Backlog] = field(default_factory=deque)  # set aside while many are held
 
 
-@dataclass(slots=True)
-class _Backlog:
-    admit: Admit
-    size: int
-    admitted: int = 0
+class Gatherer(Protocol):
+    """An executor that queues its step's calls itself, to start several together."""
+
+    queued: int
+
+    @property
+    def is_idle(self) -> bool: ...
+    def add_calls(self, calls: list[Call]) -> None: ...
+    def add_backlog(self, task: Task, backlog: Backlog) -> None: ...
+    def start_calls(self) -> bool: ...
+    def halt(self) -> None: ...
+    def close(self) -> None: ...
+
+
+class Ready:
+    """Sorts calls that are ready into the common queue and the gatherers' own."""
+
+    def __init__(self) -> None:
+        self.singles: deque[Call] = deque()
+        self.gatherers: dict[object, Gatherer] = {}  # by executor, which each of them is
+        self.last_task: Task | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.singles) or any(each.queued for each in self.gatherers.values())
+
+    def extend(self, calls_of_one_task: Iterable[Call]) -> None:
+        if calls := list(calls_of_one_task):
+            task = self.last_task = calls[0].task
+            if task.executor in self.gatherers:
+                self.gatherers[task.executor].add_calls(calls)
+            else:
+                self.singles.extend(calls)
 
 
 class Scheduler:
@@ -44,29 +87,54 @@ class Scheduler:
     """
 
     def __init__(self, agenda: Agenda, journal: Journal, slots: int, first_attempt: bool) -> None:
-        self.ready: deque[Call] = deque()
+        self.ready = Ready()
         self.live: dict[Call, bool] = {}
         self.ended: deque[Call] = deque()
         self.halted: str | None = None  # why nothing new may start
         self._agenda = agenda
         self._journal = journal
-        self._slots = self._free = slots
+        self._slots = self.free = slots
+        self._singles = self.ready.singles
+        self._parked: set[Call] = set()
+        self._starters: list[Callable[[], bool]] = [self._start_singles]
         self._window = max(4 * slots, 128)
         self._first_attempt = first_attempt
-        self._backlogs: deque[_Backlog] = deque()
+        self._backlogs: deque[Backlog] = deque()
+        self._paused: list[Backlog] = []
         self._retries: dict[Call, asyncio.TimerHandle] = {}
 
     @property
     def is_idle(self) -> bool:
-        pending = not self.halted and (self.ready or self._backlogs or self._retries)
-        return not (self.live or self.ended or pending or self._free < self._slots)
+        if self.live or self.ended or self.free < self._slots:
+            return False
+        return bool(self.halted) or not (
+            self._singles
+            or self._backlogs
+            or self._paused
+            or self._retries
+            or not all(each.is_idle for each in self.ready.gatherers.values())
+        )
+
+    def add_gatherer(self, gatherer: Gatherer) -> None:
+        self.ready.gatherers[gatherer] = gatherer
+        self._starters.append(gatherer.start_calls)
 
     def offer(self, count: int, admit: Admit) -> None:
-        if count <= self._slots and len(self.ready) < 2 * self._window:
-            admit(slice(count))
-        else:
-            self._backlogs.append(_Backlog(admit, count))
         self._agenda.wake()
+        if count <= self._slots and len(self._singles) < 2 * self._window:
+            admit(slice(count))
+            return
+        self.ready.last_task = None
+        admit(slice(1))  # which shows whose calls these are
+        if count > 1:
+            self._add_backlog(self.ready.last_task, count, admit)
+
+    def _add_backlog(self, task: Task | None, count: int, admit: Admit) -> None:
+        backlog = Backlog(admit, count, 1, task.lane if task else None)
+        if task and task.executor in self.ready.gatherers:
+            self.ready.gatherers[task.executor].add_backlog(task, backlog)
+        else:
+            self._backlogs.append(backlog)
 
     def halt(self, reason: str) -> None:
         """Start nothing new, from any thread. Calls that are running go on."""
@@ -74,26 +142,38 @@ class Scheduler:
         self._agenda.wake()
 
     def admit(self) -> None:
-        room = self._window - len(self.ready)
+        gatherers = self.ready.gatherers
+        crowded = gatherers and any(each.queued > MAX_PARKED for each in gatherers.values())
+        if self._paused and not crowded:
+            self._backlogs += self._paused
+            self._paused.clear()
+        room = self._window - len(self._singles)
         while room > 0 and self._backlogs and not self.halted:
             backlog = self._backlogs.popleft()
-            share = max(1, room // (len(self._backlogs) + 1))
-            first, backlog.admitted = backlog.admitted, backlog.admitted + share
-            room -= share
-            if backlog.admitted < backlog.size:
-                self._backlogs.append(backlog)
-            backlog.admit(slice(first, backlog.admitted))
+            if backlog.lane is None and crowded:
+                self._paused.append(backlog)
+            elif backlog.lane is not None and len(backlog.lane.held) >= self._window:
+                backlog.lane.backlogs.append(backlog)
+            else:
+                share = max(1, room // (len(self._backlogs) + 1))
+                room -= share
+                backlog.admit_next(share)
+                if backlog.admitted < backlog.size:
+                    self._backlogs.append(backlog)
 
     def start_calls(self) -> None:
         if self.halted:
-            for call in list(self.live):
-                if not call.holds_slot:
-                    self.abort(call)
-            return
-        if self._journal.congested:
-            return  # the next commit wakes us
-        ready, live = self.ready, self.live
-        while self._free and ready and not self.halted:
+            for call in list(self._parked):
+                self.abort(call)
+            for gatherer in self.ready.gatherers.values():
+                gatherer.halt()
+        elif not self._journal.congested:  # else the next commit wakes us
+            # Those that started something go last next time, so none keeps the slots to itself.
+            self._starters = sorted(self._starters, key=lambda start: start())
+
+    def _start_singles(self) -> bool:
+        ready, live, free = self._singles, self.live, self.free
+        while self.free and ready and not self.halted:
             call = ready.popleft()
             task = call.task
             if call.resumption is not None:
@@ -104,26 +184,30 @@ class Scheduler:
                 task.site.unfinished -= 1
                 self._pass_on(task.lane)
                 continue
-            elif len(live) >= self._slots + MAX_PARKED:
+            elif len(self._parked) >= MAX_PARKED:
                 ready.appendleft(call)
-                return
+                return self.free < free
             if task.lane.free:
                 self._start(call)
-            else:
+            elif call.resumption is None:
                 task.lane.held.append(call)
-        if self._backlogs and self._free:
+            else:
+                task.lane.held.appendleft(call)
+        if self._backlogs and self.free:
             self._agenda.wake()
+        return self.free < free
 
     def _start(self, call: Call) -> None:
         task = call.task
         tally = task.tally
-        self._free -= 1
+        self.free -= 1
         task.lane.free -= 1
         tally.progress.running += 1
         call.holds_slot = True
         if call.resumption is not None:
             call.resumption.set_result(None)
             call.resumption = None
+            self._parked.discard(call)
             call.started = perf_counter() - call.seconds
             self.start_timer(call)
             return
@@ -141,9 +225,7 @@ class Scheduler:
             call.timer = self._agenda.loop.call_later(timeout - call.seconds, self._expire, call)
 
     def _expire(self, call: Call) -> None:
-        step = call.task.step
-        error = TimeoutError(f"{step.name} did not end within {step.options.timeout:g} s.")
-        call.end(b"", describe(error, step.function))
+        call.end(b"", timeout_of(call.task.step))
         call.task.executor.abort(call)
 
     def abort(self, call: Call) -> None:
@@ -153,30 +235,33 @@ class Scheduler:
     def park(self, call: Call) -> None:
         if call.holds_slot and call in self.live:
             call.seconds = perf_counter() - call.started
+            self._parked.add(call)
             self._release(call)
             self._agenda.wake()
 
     async def unpark(self, call: Call) -> None:
         if call.resumption is None:
             call.resumption = self._agenda.loop.create_future()
-            self.ready.appendleft(call)
+            self._singles.appendleft(call)
             self._agenda.wake()
         await asyncio.shield(call.resumption)
 
     def _release(self, call: Call) -> None:
         task = call.task
         call.holds_slot = False
-        self._free += 1
+        self.free += 1
         task.lane.free += 1
         task.tally.progress.running -= 1
-        if task.lane.held:
+        if task.lane.held or task.lane.backlogs:
             self._pass_on(task.lane)
         if call.timer is not None:
             call.timer.cancel()
 
     def _pass_on(self, lane: Lane) -> None:
         if lane.held:
-            self.ready.appendleft(lane.held.popleft())
+            self._singles.appendleft(lane.held.popleft())
+        if lane.backlogs and len(lane.held) < self._window // 2:
+            self._backlogs.append(lane.backlogs.popleft())
 
     def collect(self) -> None:
         """Free the slots of the calls that have ended, and hand their results to their nodes."""
@@ -185,6 +270,8 @@ class Scheduler:
             call = self.ended.popleft()
             if call.holds_slot:
                 self._release(call)
+            else:
+                self._parked.discard(call)
             if call.failure is None:
                 succeeded.setdefault(call.node, []).append(call)
             else:
@@ -219,7 +306,7 @@ class Scheduler:
         def retry() -> None:
             del self._retries[call]
             call.node.wait(_RETRY, -1)
-            self.ready.append(call)
+            self.ready.extend([call])
             self._agenda.wake()
 
         delay = min(_FIRST_RETRY_SECONDS * 2 ** min(call.attempt - 1, 10), _LAST_RETRY_SECONDS)
@@ -231,3 +318,5 @@ class Scheduler:
     def close(self) -> None:
         for timer in self._retries.values():
             timer.cancel()
+        for gatherer in self.ready.gatherers.values():
+            gatherer.close()
