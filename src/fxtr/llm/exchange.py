@@ -14,10 +14,11 @@ from fxtr.llm import fakes
 from fxtr.llm.clients import APIS, client_for
 from fxtr.llm.errors import FatalModelError, ModelError
 from fxtr.llm.failures import Failure, Kind
-from fxtr.llm.limiter import Answered, Fatal, Permit, Throttled, Unused, limiter_for
+from fxtr.llm.limiter import Answered, Fatal, Permit, Throttled, Unused
 from fxtr.llm.model import FAKE
 from fxtr.llm.options import options_for
 from fxtr.llm.prices import Bill, cost_of, is_priced
+from fxtr.llm.shared_limiter import SharedLimiter
 from fxtr.llm.transcript import Message, Usage
 from fxtr.llm.wire import BYTES_PER_TOKEN, Reply, Request
 
@@ -38,17 +39,24 @@ class Exchange:
     def __init__(self, request: Request) -> None:
         self._request, self._model = request, request.model
         self._options = options_for(self._model)
-        self._limiter = limiter_for(self._model, self._options)
         self._context = current_context()
+        self._limiter = SharedLimiter(self._model, self._options, self._context)
         self._failures: Counter[Kind] = Counter()
 
     async def reply(self) -> Message:
         if self._model.provider == FAKE:
             self._check_budget()
-            message, bill = await fakes.reply(self._request)
+            message, bill = await self._pretend()
         else:
             message, bill = await self._send_until_answered()
         return replace(message, model=self._model.name, usage=self._account(bill))
+
+    async def _pretend(self) -> Reply:
+        if self._context is None or fakes.has_script(self._model):
+            return await fakes.reply(self._request)
+        request = self._request._replace(tools=(), schema=None)  # a script reads neither
+        reply: Reply = await self._context.in_launcher(fakes.reply, request)
+        return reply
 
     async def _send_until_answered(self) -> Reply:
         model = self._model
@@ -66,7 +74,8 @@ class Exchange:
             else:
                 _HAS_ANSWERED.add(model.base_url)
                 if reply.bill and reply.bill.is_plausible:
-                    self._limiter.report(permit, Answered(reply.bill.input + reply.bill.output))
+                    tokens = reply.bill.input + reply.bill.output
+                    await self._limiter.report(permit, Answered(tokens))
                 return reply
             if failure.kind is Kind.FILTERED:
                 return Reply(Message("assistant", stop_reason="refusal"), Bill(0, 0))
@@ -74,40 +83,32 @@ class Exchange:
 
     async def _take_turn(self, tokens: int) -> Permit:
         self._check_budget()
-        turn = self._limiter.acquire(tokens, first=bool(self._failures))
-        if turn.done():
-            return turn.result()
-        # Getting its slot back can take a call long enough for things to change.
-        while (permit := await self._wait_for(asyncio.wrap_future(turn))).withdrawn:
-            self._limiter.report(permit, Unused())
-            turn = self._limiter.acquire(tokens, first=True)
+        first = bool(self._failures)
+        while True:
+            permit = await self._limiter.acquire_soon(tokens, first=first)
+            if permit is None:
+                async with self._waiting(f"{self._model.name}: rate limit"):
+                    permit = await self._limiter.acquire(tokens, first=first)
+            # Getting its slot back can take a call long enough for things to change.
+            if not await self._limiter.is_withdrawn(permit):
+                break
+            await self._limiter.report(permit, Unused())
+            first = True
         try:
             self._check_budget()
         except (CallDeferred, FatalStepError):
-            self._limiter.report(permit, Unused())
+            await self._limiter.report(permit, Unused())
             raise
         return permit
-
-    async def _wait_for(self, turn: asyncio.Future[Permit]) -> Permit:
-        try:
-            # The opening ramp is over in moments, which is not worth giving up the slot for.
-            while not turn.done() and not self._limiter.limited:
-                await asyncio.wait([turn], timeout=0.1)
-            if turn.done():
-                return turn.result()
-            async with self._waiting(f"{self._model.name}: rate limit"):
-                return await turn
-        finally:
-            turn.cancel()
 
     async def _recover(self, failure: Failure, permit: Permit) -> None:
         """Wait until the request may be repeated, or raise."""
         if failure.kind is Kind.THROTTLED:
-            self._limiter.report(permit, Throttled(failure.retry_after))
+            await self._limiter.report(permit, Throttled(failure.retry_after))
         self._failures[failure.kind] += 1
         count = self._failures.total()
         if count > self._options.retries or self._is_hopeless(failure.kind):
-            self._give_up(failure, permit)
+            await self._give_up(failure, permit)
         backoff = min(FIRST_BACKOFF * 2 ** min(count - 1, 30), LONGEST_BACKOFF)
         # Not the shared generator, whose sequence a seeded step may rely on.
         delay = (failure.retry_after or 0) + backoff * random.SystemRandom().uniform(0.5, 1)
@@ -122,7 +123,7 @@ class Exchange:
             return self._failures[kind] > SPARING_RETRIES
         return kind in (Kind.REJECTED, Kind.FATAL)
 
-    def _give_up(self, failure: Failure, permit: Permit) -> NoReturn:
+    async def _give_up(self, failure: Failure, permit: Permit) -> NoReturn:
         model, attempts = self._model, self._failures.total()
         message = f"{model.name} at {model.base_url}: {failure}"
         if attempts > 1:
@@ -135,7 +136,7 @@ class Exchange:
                 if model.key_variable
                 else '\nNo key was sent. Name its variable, as in Model(..., api_key_env="MY_KEY").'
             )
-        self._limiter.report(permit, Fatal(message))
+        await self._limiter.report(permit, Fatal(message))
         raise FatalModelError(message)
 
     def _check_budget(self) -> None:

@@ -36,13 +36,22 @@ def fake(*script: Scripted | Script, name: str = "model") -> Model:
     return Model(f"{FAKE}/{name}", extra={"replies": replies})
 
 
+def has_script(model: Model) -> bool:
+    """False in a worker, for a function that only the launcher was given."""
+    return "replies" in model.extra or _key(model) in _FUNCTIONS
+
+
+def _key(model: Model) -> tuple[str, str]:
+    return model.served_name, str(model.extra.get("function"))
+
+
 async def reply(request: Request) -> Reply:
     model, messages = request.model, tuple(request.messages)
     turn = sum(message.role == "assistant" for message in messages)
     if "replies" in model.extra:
         replies = msgspec.json.decode(str(model.extra["replies"]), type=list[Message])
         message = replies[min(turn, len(replies) - 1)]
-    elif function := _FUNCTIONS.get((model.served_name, str(model.extra.get("function")))):
+    elif function := _FUNCTIONS.get(_key(model)):
         result = function(messages)
         message = _as_message(await result if inspect.isawaitable(result) else result)
     else:

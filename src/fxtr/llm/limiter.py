@@ -77,6 +77,11 @@ class Limiter:
                 self._serving = True
         return future
 
+    def recognise(self, permit: Permit) -> Permit:
+        """The permit that this one may be a copy of."""
+        with self._changed:
+            return Permit(self._pace.recognise(permit.turn), permit.tokens)
+
     def report(self, permit: Permit, outcome: Outcome) -> None:
         """Say what came of a permit. Other failures teach nothing, and need no report."""
         with self._changed:

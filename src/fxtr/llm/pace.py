@@ -80,6 +80,11 @@ class Pace:
         self._due = max(self._due, now - TIMER_SLACK_SECONDS) + self._interval(now)
         return Turn(self._spell, self._spell.accepted - 1, now)
 
+    def recognise(self, turn: Turn) -> Turn:
+        """A turn that has been to another process and back, with its spell in place of the copy."""
+        spells = (each for each in (self._spell, *self._ended) if each.start == turn.spell.start)
+        return turn._replace(spell=next(spells, turn.spell))
+
     def unused(self, turn: Turn, now: float) -> None:
         """A request was not sent after all, so another may go in its place."""
         if turn.spell is self._spell:
