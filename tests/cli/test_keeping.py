@@ -11,6 +11,7 @@ def test_cache_entries_are_listed_cleared_and_adopted(shell):
     pattern = 'v1/answer[model:*,id:"a"]'
     assert cached(shell, pattern) == [f'v1/answer[model:"{m}",id:"a"]' for m in ("big", "small")]
     assert len(cached(shell, "--state", "failed")) == 2
+    assert len(cached(shell, "--step", "judge")) == 2
     assert "Would clear 2" in shell("cache", "clear", pattern, "--dry-run").out
     assert "Cleared 2" in shell("cache", "clear", pattern).out
     assert cached(shell, pattern) == []

@@ -1,5 +1,7 @@
+import re
 import subprocess
 from contextlib import suppress
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
@@ -88,6 +90,17 @@ def test_sql_reads_nodes_and_the_wide_table(shell):
     assert odd.json == [{"a": 1, "a_2": 2, "b": None, "c": "2020-01-02"}]
 
 
+def test_sql_gives_references_as_text(shell):
+    @fxtr.workflow
+    async def flow(context, models):
+        return models
+
+    models = fxtr.llm.models(fxtr.llm.fake("1"))
+    fxtr.run(flow, {"models": models}, anchor=".")
+    [row] = shell("sql", "latest", "SELECT value FROM result", "--json").json
+    assert row["value"] == str(*models.values()) == shell("show", "--json").json[0]["value"]
+
+
 def test_why_names_the_cause(shell):
     first, _ = launch(a="x", b="y"), launch(a="x", b="z")
     assert f"Reused from job {first}" in shell("why", "latest", 'v1/answer[model:"big",id:"a"]').out
@@ -142,6 +155,25 @@ def test_commands_that_read_create_no_store(shell):
     ]:
         assert "No job has run" in shell(*command.split(), status=2).err
     assert list(shell.folder.iterdir()) == []
+
+
+def test_bad_settings_are_not_taken_for_an_empty_project(shell):
+    shell.write("fxtr.local.toml", "[databse]")
+    assert "fxtr.local.toml" in shell("jobs", "list", status=2).err
+
+
+def test_the_viewer_serves_and_a_report_is_written(shell):
+    job = launch(a="x", label="my label")
+    shell("report", job, "-o", "report.html")
+    assert "my label" in (shell.folder / "report.html").read_text()
+    command = [FXTR, "view", "--no-open", "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as viewer:
+        try:
+            url = re.search(r"http://127\S+", viewer.stderr.readline())[0]
+            with build_opener(ProxyHandler({})).open(f"{url}jobs/{job}") as page:
+                assert b"my label" in page.read()
+        finally:
+            viewer.terminate()
 
 
 def test_results_beside_a_script_are_pointed_to(shell):

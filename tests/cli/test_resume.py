@@ -13,6 +13,11 @@ SCRIPTS = {
     "defined in the main block": [
         'if __name__ == "__main__":' + (DEFINITIONS + LAUNCH).replace("\n", "\n    ")
     ],
+    "reads the environment": [
+        "import os",
+        DEFINITIONS.replace('"!"', 'os.environ.get("STUDY_SUFFIX", "!")'),
+        GUARDED,
+    ],
     "set up in the main block": [
         DEFINITIONS.replace('"!"', '"?"'),
         f'if __name__ == "__main__":\n    SUFFIX = "!"\n    {LAUNCH}',
@@ -29,8 +34,11 @@ def check_resumes(shell, *options):
 
 
 @pytest.mark.parametrize("script", SCRIPTS)
-def test_a_scripts_job_resumes_in_a_new_process(shell, script):
+def test_a_scripts_job_resumes_in_a_new_process(shell, monkeypatch, script):
+    monkeypatch.setenv("STUDY_SUFFIX", "")
+    monkeypatch.delenv("STUDY_SUFFIX")  # so that it is also gone after the test
     shell.write("my-study.py", *SCRIPTS[script])
+    shell.write(".env", "STUDY_SUFFIX=?")  # loaded at the launch, too late for a constant
     shell.write("broken", "b")
     assert "fxtr resume" in shell.process("run", "my-study.py", status=1).err
     check_resumes(shell)
@@ -126,14 +134,26 @@ def test_an_expensive_edit_is_held_kept_and_resumed(shell):
     assert "nothing to resume" in shell("resume", held, status=2).err
 
 
-def test_a_running_job_is_shown_and_cancelled(shell):
+def start_slow_job(shell):
     slow = DEFINITIONS.replace("    return text", "    time.sleep(0.05)\n    return text")
     many = slow.replace('in "abc"', "in map(str, range(5000))")
     shell.write("study.py", "import time", many, GUARDED)
-    with subprocess.Popen([FXTR, "run", "study.py", "--max-concurrency", "1"]) as launcher:
+    launcher = subprocess.Popen([FXTR, "run", "study.py", "--max-concurrency", "1"])
+    while len(calls()) < 10 and launcher.poll() is None:
+        time.sleep(0.05)
+    return launcher
+
+
+def test_a_signal_stops_the_job_and_shows_in_the_exit_status(shell):
+    with start_slow_job(shell) as launcher:
+        launcher.terminate()
+    assert launcher.returncode == 143
+    assert "interrupted" in shell("jobs", "status", status=1).out
+
+
+def test_a_running_job_is_shown_and_cancelled(shell):
+    with start_slow_job(shell) as launcher:
         try:
-            while len(calls()) < 10 and launcher.poll() is None:
-                time.sleep(0.05)
             assert "running" in shell("jobs", "status", status=3).out
             assert "is running" in shell("resume", status=2).err
             assert "is running" in shell("jobs", "delete", "latest", status=2).err

@@ -4,6 +4,7 @@
 quick and a command loads only what it uses.
 """
 
+import gc
 import io
 import os
 import sys
@@ -17,6 +18,7 @@ from fxtr.cli.exits import Status
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit with its status."""
+    gc.set_threshold(20_000)  # or a third of the time for a million rows goes to the collector
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Unpack
 
 from fxtr.cli.exits import Mistake
 from fxtr.cli.inputs import read_inputs
+from fxtr.cli.places import NoStore, existing_store
 from fxtr.cli.scripts import StopScript
 from fxtr.experiment.workflows import Workflow
 from fxtr.project.client import JobHandle, ProjectClient
-from fxtr.project.errors import ProjectClientError
 from fxtr.project.jobs import Job
 from fxtr.project.launches import DEFAULT_ROOT, LaunchKeywords, RunKeywords, find_workflow
 from fxtr.project.plans import Plan
@@ -25,27 +27,36 @@ class Order:
 
     inputs: Mapping[str, str]
     options: dict[str, Any]
-    scratch: Path | None = None  # set for a plan: where a store goes if the project has none
+    only_plan: bool = False
     clients: int = 0
     plans: list[Plan] = field(default_factory=list)
 
     def client(self, project: Project, max_concurrency: int | None = None) -> ProjectClient:
         self.clients += 1
-        if self.scratch is None:
+        if not self.only_plan:
             return _Overriding(self, project, max_concurrency)
-        return _Planning(self, without_new_store(project, self.scratch), max_concurrency)
+        return _Planning(self, without_new_store(project), max_concurrency)
 
 
-def without_new_store(project: Project, scratch: Path) -> Project:
-    class Unsaved(Project):
-        @property
-        def home(self) -> Path:
-            return scratch
+class _Unsaved(Project):
+    @property
+    def home(self) -> Path:
+        return Path(self._scratch.name)
 
+    def shared_database(self) -> None:
+        return None
+
+    @cached_property
+    def _scratch(self) -> TemporaryDirectory[str]:
+        return TemporaryDirectory(prefix="fxtr-", ignore_cleanup_errors=True)
+
+
+def without_new_store(project: Project) -> Project:
+    """If the project has no store, a twin whose store is thrown away."""
     try:
-        project.open_store(create=False).close()
-    except ProjectClientError:
-        return Unsaved(project.directory, project.settings)
+        existing_store(project).close()
+    except NoStore:
+        return _Unsaved(project.directory, project.settings)
     return project
 
 

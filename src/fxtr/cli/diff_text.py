@@ -70,29 +70,31 @@ def _counts(diff: JobDiff) -> str:
 
 def _changed_rows(name: str, node: NodeDiff, limit: int | None) -> str:
     shown, dims = _first(node.changed_rows, limit), node.changed_rows.type.names
-    rows = [[*map(cell_text, dims), "old", "new"]]
+    rows = [[*map(cell_text, dims), "field", "old", "new"]]
     for key, pair in shown.items():
-        rows.append(
-            [cell_text(cell, _CELL) for cell in (*key, *_contrast(pair["old"], pair["new"]))]
-        )
+        for field, old, new in _changed_fields(pair["old"], pair["new"]):
+            rows.append([cell_text(cell, _CELL) for cell in (*key, field, *_contrast(old, new))])
+    if not any(row[-3] for row in rows[1:]):
+        rows = [row[:-3] + row[-2:] for row in rows]
     more = len(node.changed_rows) - len(shown)
     lines = [f"Changed in {name}:", text_table(rows, left=range(len(rows[0])))]
     return "\n".join(lines + [f"… and {more:,} more"] * bool(more)) if len(shown) else ""
 
 
+def _changed_fields(old: Any, new: Any) -> list[tuple[str, Any, Any]]:
+    if not (isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys()):
+        return [("", old, new)]
+    return [(name, old[name], new[name]) for name in old if old[name] != new[name]]
+
+
 def _contrast(old: Any, new: Any) -> tuple[Any, Any]:
     """The two values, cut down so that their difference survives rounding and shortening."""
-    if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
-        fields = {name: _contrast(old[name], new[name]) for name in old if old[name] != new[name]}
-        return {n: pair[0] for n, pair in fields.items()}, {
-            n: pair[1] for n, pair in fields.items()
-        }
     if cell_text(old, _CELL) != cell_text(new, _CELL):
         return old, new
     old, new = str(old), str(new)
-    same = sum(1 for _ in takewhile(bool, map(operator.eq, old, new)))
+    same = sum(takewhile(bool, map(operator.eq, old, new)))
     start = max(0, same - _CELL // 2)
-    return ("…" * bool(start) + old[start:], "…" * bool(start) + new[start:])
+    return "…" * bool(start) + old[start:], "…" * bool(start) + new[start:]
 
 
 def _first(array: Array[Any], limit: int | None) -> Array[Any]:

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from fxtr.cli.clients import Halting, Order, without_new_store
 from fxtr.cli.exits import Mistake
 from fxtr.cli.output import present
-from fxtr.cli.places import this_project
 from fxtr.cli.scripts import MakeClient, StopScript, choose_workflow, execute, launching_with
 from fxtr.experiment.workflows import WORKFLOWS, Workflow
 from fxtr.project.running import block_on, follow
@@ -16,30 +15,30 @@ from fxtr.project.settings import Project
 
 
 def launch(target: str, wanted: str | None, arguments: Sequence[str], order: Order) -> None:
-    file = Path(target)
+    file = Path(target).absolute()
+    is_script = file.is_file() or file.suffix == ".py"
     if file.suffix == ".ipynb":
         raise Mistake("A notebook launches its own jobs. Call fxtr.run or fxtr.plan in a cell.")
-    with TemporaryDirectory() as scratch:
-        is_script = file.is_file() or file.suffix == ".py"
-        project = Project.find(file) if is_script else this_project()
+    if is_script and not file.is_file():
+        raise Mistake(f"There is no script at {target}. To start one: fxtr new FOLDER")
+    # Finding the project loads its .env, which under `python` happens no sooner than the launch.
+    project = partial(Project.find, file if is_script else Path.cwd())
 
-        def halting(*_: object) -> Halting:
-            return Halting(without_new_store(project, Path(scratch)), None)
+    def halting(*_: object) -> Halting:
+        return Halting(without_new_store(project()), None)
 
-        if not is_script:
-            workflow = _registered(project, target, halting)
-        elif not file.is_file():
-            raise Mistake(f"There is no script at {file}. To start one: fxtr new FOLDER")
-        elif wanted is not None:
-            module = execute(file, arguments, halting, name=file.stem, as_main=False)
-            workflow = choose_workflow(module, file, wanted)
-        else:
-            module = execute(file, arguments, order.client, name=file.stem, as_main=True)
-            if order.clients:
-                return
-            workflow = choose_workflow(module, file, None)
-        with suppress(StopScript):
-            block_on(_see_through(project, workflow, order))
+    if not is_script:
+        workflow = _registered(project(), target, halting)
+    elif wanted is not None:
+        module = execute(file, arguments, halting, name=file.stem, as_main=False)
+        workflow = choose_workflow(module, target, wanted)
+    else:
+        module = execute(file, arguments, order.client, name=file.stem, as_main=True)
+        if order.clients:
+            return
+        workflow = choose_workflow(module, target, None)
+    with suppress(StopScript):
+        block_on(_see_through(project(), workflow, order))
 
 
 async def _see_through(project: Project, workflow: Workflow, order: Order) -> None:
@@ -55,7 +54,7 @@ def _registered(project: Project, name: str, halting: MakeClient) -> Workflow:
     """From the project's `modules`, or from the module that the name starts with."""
     with launching_with(halting):
         project.import_modules()
-    if name not in WORKFLOWS and "." in name:
+    if name not in WORKFLOWS and "." in name and Path(name).name == name:
         module = name.rpartition(".")[0]
         if file := _file_of(project, module):
             execute(file, [], halting, name=module, as_main=False)

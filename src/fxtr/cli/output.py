@@ -8,26 +8,21 @@ from datetime import datetime
 from itertools import islice
 from numbers import Number
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import typer
 
 from fxtr.cli.exits import Mistake
 from fxtr.cli.parameters import SHOWN_ROWS
-from fxtr.core.entity_data import ID_LENGTH, ID_PREFIX, EntityID
 from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.array.flat import flat_rows, flat_schemas
 from fxtr.entity_defns.display import cell_text
-from fxtr.project.job_nodes import unused_name
 from fxtr.project.progress import say
 from fxtr.project.summaries import printable, text_table
 from fxtr.runner.reasons import counted
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-_ROWS_AT_ONCE = 10_000
+ROWS_AT_ONCE = 10_000
 _NARROWEST_CELL = 16
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7e]+")
 _encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
@@ -44,7 +39,7 @@ def print_json(value: object) -> None:
 def print_json_list(items: Iterable[object]) -> None:
     """One item to a line, written as they come."""
     remaining, opening = iter(items), "["
-    while lines := list(map(_encode, islice(remaining, _ROWS_AT_ONCE))):
+    while lines := list(map(_encode, islice(remaining, ROWS_AT_ONCE))):
         sys.stdout.write(f"{opening}\n" + _escaped(b",\n".join(lines)))
         opening = ","
     print("[]" if opening == "[" else "\n]", flush=True)
@@ -123,8 +118,8 @@ def present(
     count = min(row_limit(rows, as_json) or len(array), len(array))
     if as_json:
         parts = (
-            array.take(range(start, min(start + _ROWS_AT_ONCE, count)))
-            for start in range(0, count, _ROWS_AT_ONCE)
+            array.take(range(start, min(start + ROWS_AT_ONCE, count)))
+            for start in range(0, count, ROWS_AT_ONCE)
         )
         print_json_list(record for part in parts for record in part.to_records())
         return
@@ -135,43 +130,10 @@ def present(
         places[dims:] = [ranks[name] for name in order]
     shown = flat_rows(array.take(range(count)))
     print_table([header[at] for at in places], ([row[at] for at in places] for row in shown))
-    _note_the_rest(count, len(array))
+    note_the_rest(count, len(array))
 
 
-def present_selection(
-    table: "pa.Table", rows: int | None, as_json: bool, output: Path | None
-) -> None:
-    """`present` for the rows of a SELECT. In a file they are numbered, as an array needs keys."""
-    taken: set[str] = set()
-    table = table.rename_columns([unused_name(name, taken) for name in table.column_names])
-    if output is not None:
-        from fxtr.entity_defns.array.arrow import int_column
-
-        dim = unused_name("row", taken)
-        numbered = table.add_column(0, dim, int_column(range(1, len(table) + 1)))
-        present(Array.from_arrow(numbered, dims=[dim]), rows, as_json, output)
-        return
-    shown = table.slice(0, row_limit(rows, as_json))
-    records = (
-        {name: _as_reference(cell) for name, cell in record.items()}
-        for batch in shown.to_batches(_ROWS_AT_ONCE)
-        for record in batch.to_pylist()
-    )
-    if as_json:
-        print_json_list(records)
-    else:
-        print_table(table.column_names, (list(record.values()) for record in records))
-        _note_the_rest(len(shown), len(table))
-
-
-def _as_reference(cell: object) -> object:
-    """SQL knows references only as bytes."""
-    if isinstance(cell, bytes) and len(cell) == ID_LENGTH and cell.startswith(ID_PREFIX):
-        return EntityID(cell)
-    return cell
-
-
-def _note_the_rest(shown: int, total: int) -> None:
+def note_the_rest(shown: int, total: int) -> None:
     if shown < total:
         say(f"{shown:,} of {total:,} rows. For all of them, add --rows 0 or --output FILE.")
 

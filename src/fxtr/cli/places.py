@@ -24,6 +24,8 @@ def existing_store(project: Project | None = None) -> Store:
     try:
         return project.open_store(create=False)
     except ProjectClientError as error:
+        if not str(error).startswith("No job has run"):  # such as settings that are not valid
+            raise
         raise NoStore(f"{error}{_store_nearby(project.directory)}") from None
 
 

@@ -1,5 +1,6 @@
 """`fxtr resume`: finding a job's workflow again in a new process."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
@@ -20,12 +21,15 @@ from fxtr.project.settings import Project
 
 
 def resume(name: str, arguments: Sequence[str], options: dict[str, Any]) -> None:
-    project = this_project()
+    inherited, project = set(os.environ), this_project()
     job = Job.find(existing_store(project), name)
     if job.state == "succeeded":
         raise Mistake(f"Job {job.short_id} has succeeded: there is nothing to resume.")
     if job.state == "running":
         raise Mistake(f"Job {job.short_id} is running. To stop it: fxtr jobs cancel {job.short_id}")
+    if job.spec.module == "__main__":  # the script did not see .env before its launch
+        for variable in set(os.environ) - inherited:
+            del os.environ[variable]
     try:
         _define_workflow(project, job, arguments)
     except SystemExit:

@@ -69,7 +69,7 @@ def execute(
     return module
 
 
-def choose_workflow(module: ModuleType, file: Path, wanted: str | None) -> Workflow:
+def choose_workflow(module: ModuleType, file: str, wanted: str | None) -> Workflow:
     """The one that is named, else the only one that no other workflow of the file mentions."""
     visible = {name: each for name, each in vars(module).items() if isinstance(each, Workflow)}
     if wanted is not None and (found := visible.get(wanted) or WORKFLOWS.get(wanted)):

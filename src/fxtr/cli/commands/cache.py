@@ -1,13 +1,17 @@
 """`cache`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from fxtr.cli.exits import Mistake
 from fxtr.cli.parameters import AsJson, DryRun, JobName, Rows, Yes, group
+
+if TYPE_CHECKING:
+    from fxtr.project.cache_entries import CacheEntry
+    from fxtr.store.store import Store
 
 app = group("See and change which saved calls are reused.")
 
@@ -49,7 +53,6 @@ def list_entries(
     """
     from fxtr.cli.output import moment, print_listing, short_moment
     from fxtr.cli.places import store_if_any
-    from fxtr.project import cache_entries
     from fxtr.runner.reasons import duration
 
     def cells(record: Mapping[str, Any]) -> dict[str, str]:
@@ -61,7 +64,6 @@ def list_entries(
         }
 
     store, empty = store_if_any("No cache entry matches.")
-    filters = {"step": step, "state": state, "conflicts_in": conflicts_in}
     records = (
         {
             "address": entry.cache_address,
@@ -71,7 +73,7 @@ def list_entries(
             "saved": moment(entry.saved),
             "seconds": entry.seconds,
         }
-        for entry in (cache_entries.list_entries(store, prefix, **filters) if store else ())
+        for entry in (_matching(store, prefix, step, state, conflicts_in) if store else ())
     )
     print_listing(records, rows, as_json, cells, empty)
 
@@ -107,9 +109,7 @@ def clear(
             "Say what to clear: either an address, --step or --conflicts-in, or else --all."
         )
     store = existing_store()
-    found = cache_entries.list_entries(
-        store, prefix, step=step, state=state, conflicts_in=conflicts_in
-    )
+    found = _matching(store, prefix, step, state, conflicts_in)
     entries = [entry for entry in found if entry.numbers]
     amount = f"{len(entries):,} cache {'entry' if len(entries) == 1 else 'entries'}"
     if not entries:
@@ -169,3 +169,14 @@ def adopt(job: JobName) -> None:
         out(f"Added {counted(added, 'call')} to the cache, for jobs with the root {found.root}.")
     else:
         out(f"The cache already has every finished call of job {found.short_id}.")
+
+
+def _matching(
+    store: "Store", prefix: str | None, step: str | None, state: str | None, job: str | None
+) -> "Iterator[CacheEntry]":
+    """A step's name may leave out its module."""
+    from fxtr.project import cache_entries
+
+    for entry in cache_entries.list_entries(store, prefix, state=state, conflicts_in=job):
+        if step is None or f".{entry.step_name}".endswith(f".{step}"):
+            yield entry

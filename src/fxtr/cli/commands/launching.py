@@ -1,7 +1,6 @@
 """`run`, `plan` and `resume`."""
 
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -120,14 +119,13 @@ def plan(
     """
     import sys
     from contextlib import redirect_stdout
-    from tempfile import TemporaryDirectory
 
     from fxtr.cli.clients import Order
     from fxtr.cli.launching import launch
     from fxtr.cli.output import out, print_json
 
-    with TemporaryDirectory() as scratch, redirect_stdout(sys.stderr):
-        order = Order(_inputs(inputs), _options(context.params), Path(scratch))
+    order = Order(_inputs(inputs), _options(context.params), only_plan=True)
+    with redirect_stdout(sys.stderr):  # what the script prints is no part of the plan
         launch(target, workflow, arguments or [], order)
     if not order.plans:
         raise Mistake(f"{target} launched no job to plan. Name its workflow with --workflow.")

@@ -89,8 +89,8 @@ def sql(
     fxtr sql latest "SELECT model, avg(value) FROM score GROUP BY model"
     fxtr sql latest "FROM job WHERE score = 0" --output wrong.csv
     """
-    from fxtr.cli.output import present_selection
     from fxtr.cli.places import find_job
+    from fxtr.cli.selections import present_selection
     from fxtr.project.job_sql import select
     from fxtr.project.progress import say
 
