@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fxtr.entity_defns.array import Array
+from fxtr.entity_defns.array.arrow import array_table, int_column, one_chunk, struct_column
 from fxtr.entity_defns.schema import ArrayType
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -16,12 +17,11 @@ Keys: TypeAlias = dict[str, pa.Array]
 
 
 def keys_of(array: Array[Any]) -> Keys:
-    names = array.type.names
-    return {name: array.table[f"d{i}"].combine_chunks() for i, name in enumerate(names)}
+    return dict(zip(array.type.names, map(one_chunk, array.table.columns[:-1]), strict=True))
 
 
 def values_of(array: Array[Any]) -> pa.Array:
-    return array.table["value"].combine_chunks()
+    return one_chunk(array.table["value"])
 
 
 def floats(column: pa.Array) -> Floats:
@@ -40,7 +40,7 @@ def numbered(columns: Sequence[pa.Array], rows: int) -> Ints:
         encoded = column.dictionary_encode(null_encoding="encode")
         numbers = numbers * len(encoded.dictionary) + encoded.indices.to_numpy()
         if position:
-            numbers = numbered([pa.array(numbers)], rows)
+            numbers = numbered([int_column(numbers)], rows)
     return numbers
 
 
@@ -53,7 +53,6 @@ def representatives(numbers: Ints) -> Ints:
 
 def to_array(type: ArrayType, keys: Keys, fields: Mapping[str, NDArray[Any]]) -> Array[Any]:
     """An array of structs, with null for NaN."""
-    parts = [pa.array(column, mask=np.isnan(column)) for column in fields.values()]
-    columns = {f"d{i}": keys[name] for i, name in enumerate(type.names)}
-    value = pa.StructArray.from_arrays(parts, list(fields))
-    return Array.from_table(type, pa.table({**columns, "value": value}))
+    parts = {name: pa.array(column, mask=np.isnan(column)) for name, column in fields.items()}
+    value = struct_column(parts, len(fields["n"]))
+    return Array.from_table(type, array_table([keys[name] for name in type.names], value))

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from fxtr.entity_defns.array import Array, ArrayTypeError
 from fxtr.entity_defns.query import QueryError, QueryMethods, count, dim
+from fxtr.entity_defns.query.methods import as_query
 from fxtr.entity_defns.schema import ArrayType, Primitive, non_null
 from fxtr.stats.columns import (
     Floats,
@@ -25,7 +26,6 @@ from fxtr.stats.estimates import NO_SPREAD, Estimate, Groups, Interval, choose, 
 from fxtr.stats.request import (
     Cluster,
     Names,
-    as_query,
     dimensions,
     grouping,
     numbers,

@@ -5,17 +5,13 @@ from types import EllipsisType
 from typing import Any, TypeAlias
 
 from fxtr.entity_defns.array import ArrayTypeError
-from fxtr.entity_defns.query import Query, QueryMethods
+from fxtr.entity_defns.array.inference import as_names
+from fxtr.entity_defns.query import Query
+from fxtr.entity_defns.query.methods import as_query
 from fxtr.entity_defns.schema import BOOL, FLOAT, INT, ArrayType, Dim, non_null, struct_of
 
 Names: TypeAlias = str | Sequence[str]
 Cluster: TypeAlias = Names | EllipsisType | None
-
-
-def as_query(values: object) -> Query:
-    if not isinstance(values, QueryMethods):
-        raise TypeError(f"Expected an array, a handle or a query, not {type(values).__name__}.")
-    return values.query()
 
 
 def numbers(values: object) -> Query:
@@ -29,7 +25,7 @@ def numbers(values: object) -> Query:
 
 
 def dimensions(type: ArrayType, names: Names) -> list[str]:
-    listed = [names] if isinstance(names, str) else list(names)
+    listed = as_names(names)
     for name in listed:
         if name not in type.names:
             raise ArrayTypeError(f"There is no dimension {name!r} in {type}.")

@@ -1,6 +1,5 @@
 """The array as users meet it."""
 
-from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from importlib import import_module
 from typing import Any, ClassVar, Generic, NoReturn, TypeVar
@@ -115,19 +114,17 @@ class Array(Interchange, QueryMethods, Generic[T_co]):
             wanted = rows.as_key(self._type, key)
         except Misfit as misfit:
             raise KeyError(f"{key!r} is no key of {self._type}: {misfit}") from None
-        keys = self.plain_keys()
-        position = bisect_left(keys, wanted)
-        if keys[position : position + 1] != [wanted]:
+        if (position := self._position(wanted)) is None:
             raise KeyError(key)
-        read, value = reader(self._type.schema), self.plain_values()[position]
-        return value if read is None else read(value)  # type: ignore[no-any-return]
+        read, plain = reader(self._type.schema), self._plain_value(position)
+        value: T_co = plain if read is None else read(plain)
+        return value
 
     def __contains__(self, key: Any) -> bool:
         try:
-            self[key]
-        except KeyError:
+            return self._position(rows.as_key(self._type, key)) is not None
+        except Misfit:
             return False
-        return True
 
     def __iter__(self) -> NoReturn:
         # Yielding keys, as a dict does, would let sum() or a data frame drop the values unnoticed.
@@ -141,12 +138,12 @@ class Array(Interchange, QueryMethods, Generic[T_co]):
         return import_module("fxtr.entity_defns.charts").plot(self, **options)
 
     def __repr__(self) -> str:
-        from fxtr.entity_defns.display import text_table
+        from fxtr.entity_defns.array.printing import text_table
 
         return text_table(self)
 
     def _repr_html_(self) -> str:
-        from fxtr.entity_defns.display import html_table
+        from fxtr.entity_defns.array.printing import html_table
 
         return html_table(self)
 

@@ -3,7 +3,7 @@
 Columns are built from buffers because `pyarrow.array` imports pandas when it is installed.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -65,6 +65,11 @@ def table_of(columns: dict[str, Any]) -> pa.Table:
     return pa.Table.from_arrays(list(columns.values()), names=list(columns))
 
 
+def array_table(keys: Sequence[pa.Array], value: pa.Array) -> pa.Table:
+    """Columns under the names that `Array.table` gives them."""
+    return table_of({f"d{index}": key for index, key in enumerate(keys)} | {"value": value})
+
+
 def table_to_buffers(array_type: ArrayType, table: pa.Table) -> Iterator[Any]:
     for name, schema in column_schemas(array_type).items():
         yield from _column_to_buffers(schema, one_chunk(table[name]))
@@ -84,9 +89,9 @@ def int_column(numbers: Any, validity: pa.Buffer | None = None) -> pa.Array:
 
 
 def struct_column(fields: dict[str, pa.Array], count: int, nulls: pa.Array = None) -> pa.Array:
-    """A struct column, which may have no fields. `nulls` is true where the struct is null."""
-    if fields:
-        return pa.StructArray.from_arrays(list(fields.values()), list(fields), mask=nulls)
+    """A struct column with sorted fields, or none. `nulls` is true where the struct is null."""
+    if names := sorted(fields):
+        return pa.StructArray.from_arrays([fields[name] for name in names], names, mask=nulls)
     validity = None if nulls is None else _bitmap(1 - _flags(nulls))
     return pa.Array.from_buffers(pa.struct([]), count, [validity], children=[])
 

@@ -11,19 +11,50 @@ if TYPE_CHECKING:
     from fxtr.entity_defns.array import Array
 
 
+ESTIMATES = ("mean", "difference", "pass_at_k", "agreement", "estimate")
+"""The names of the field that `low` and `high` enclose."""
+
+_READING_ORDER = (
+    *ESTIMATES,
+    *("low", "high", "se", "n", "missing", "p_value"),
+    *("kappa", "kappa_low", "kappa_high", "kappa_se"),
+)
+_RANKS = {name: rank for rank, name in enumerate(_READING_ORDER)}
+
+
+def shown_order(names: Collection[str]) -> list[str]:
+    """Field names sorted for people: by name, but an estimate leads its interval and counts.
+
+    That holds behind a prefix too, as in `accuracy.mean`, `accuracy.low`, `accuracy.high`.
+    """
+    if not (lows := [name for name in names if name.rpartition(".")[2] == "low"]):
+        return sorted(names)
+    prefixes = {low.removesuffix("low") for low in lows if f"{low[:-3]}high" in names}
+
+    def place(name: str) -> tuple[str, int, str]:
+        last = name.rpartition(".")[2]
+        prefix = name.removesuffix(last)
+        return (
+            (prefix, _RANKS.get(last, len(_RANKS)), last) if prefix in prefixes else (name, 0, "")
+        )
+
+    return sorted(names, key=place)
+
+
 def spread_fields(schema: Schema) -> dict[str, Schema] | None:
-    """The fields that each get a column, or None if the value stays in one.
+    """The fields that each get a column, in order, or None if the value stays in one.
 
     A nullable struct is spread only if a row of nulls can mean nothing but a null struct.
     """
     struct = non_null(schema)
     if not isinstance(struct, Struct):
         return None
+    fields = {name: struct.by_name[name] for name in shown_order(struct.by_name)}
     if struct is schema:
-        return dict(struct.fields)
-    if all(isinstance(field, Nullable) for _, field in struct.fields):
+        return fields
+    if all(isinstance(field, Nullable) for field in fields.values()):
         return None
-    return {name: Nullable(field) for name, field in struct.fields}
+    return {name: Nullable(field) for name, field in fields.items()}
 
 
 def flat_schemas(array_type: ArrayType) -> dict[str, Schema]:
@@ -45,10 +76,11 @@ def _unused(name: str, taken: Collection[str], reserved: Collection[str]) -> str
 
 def flat_columns(array: "Array[Any]") -> "dict[str, pa.ChunkedArray]":
     """The flat table as Arrow columns."""
-    table = array.table
-    keys = [table[f"d{index}"] for index in range(len(array.type.dims))]
-    spread = spread_fields(array.type.schema) is not None
-    values = table["value"].flatten() if spread else [table["value"]]
+    *keys, value = array.table.columns
+    values = [value]
+    if (fields := spread_fields(array.type.schema)) is not None:
+        parts = dict(zip(sorted(fields), value.flatten(), strict=True))
+        values = [parts[name] for name in fields]
     return dict(zip(flat_schemas(array.type), [*keys, *values], strict=True))
 
 
@@ -57,5 +89,5 @@ def flat_rows(array: "Array[Any]") -> list[tuple[Any, ...]]:
     fields = spread_fields(array.type.schema)
     if fields is None:
         return [(*key, value) for key, value in array.items()]
-    nulls = [None] * len(fields)
-    return [(*key, *(nulls if row is None else row.values())) for key, row in array.items()]
+    nulls = dict.fromkeys(fields)
+    return [(*key, *map((row or nulls).__getitem__, fields)) for key, row in array.items()]

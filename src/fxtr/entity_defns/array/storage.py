@@ -1,6 +1,7 @@
 """The two forms that an array's rows take: Python lists and an Arrow table."""
 
 import hashlib
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -81,8 +82,8 @@ class StoredRows:
     def plain_keys(self) -> list[Key]:
         """Every key, in order. The list is shared: do not change it."""
         if self._keys is None:
-            names = [f"d{index}" for index in range(len(self._type.dims))]
-            self._keys = transpose([self._table[name].to_pylist() for name in names], len(self))
+            columns = [column.to_pylist() for column in self._table.columns[:-1]]
+            self._keys = transpose(columns, len(self))
         return self._keys
 
     def plain_values(self) -> list[Any]:
@@ -94,6 +95,24 @@ class StoredRows:
     def keys(self) -> Iterator[Key]:
         """The key tuples in ascending order: ints numerically, strings by code point."""
         return iter(self.plain_keys())
+
+    def _position(self, key: Key) -> int | None:
+        """Where a plain key is. A table is searched in place, so one look-up converts no rows."""
+        if self._keys is None:
+            columns = self._table.columns[:-1]
+
+            def key_at(position: int) -> Key:
+                return tuple([column[position].as_py() for column in columns])
+
+            position = bisect_left(range(len(self)), key, key=key_at)
+            return position if position < len(self) and key_at(position) == key else None
+        position = bisect_left(self._keys, key)
+        return position if self._keys[position : position + 1] == [key] else None
+
+    def _plain_value(self, position: int) -> Any:
+        if self._values is None:
+            return self._table["value"][position].as_py()
+        return self._values[position]
 
     def take(self, positions: Sequence[int]) -> Self:
         """The rows at these ascending positions. A `range` of a table is not copied."""

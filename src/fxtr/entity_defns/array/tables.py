@@ -58,6 +58,7 @@ _PRIMITIVE_TESTS: dict[Primitive, list[Callable[[pa.DataType], bool]]] = {
 
 def primitive_of(kind: pa.DataType) -> Primitive | None:
     """The primitive that holds the values of an Arrow type, if one does."""
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     matching = (s for s, tests in _PRIMITIVE_TESTS.items() if any(test(kind) for test in tests))
     return next(matching, None)
 
@@ -75,7 +76,7 @@ def conform(array_type: ArrayType, table: pa.Table, label: RowLabel = row_number
     for (name, schema), dim in zip(schemas.items(), [*array_type.names, None], strict=True):
         where = "" if dim is None else f"dimension {dim!r}: "
         try:
-            columns[name] = _cast(schema, one_chunk(table[name]))
+            columns[name] = cast(schema, one_chunk(table[name]))
         except Misfit as misfit:
             raise ArrayTypeError(f"{where}{misfit}") from None
         if flaw := _first_flaw(schema, columns[name]):
@@ -114,21 +115,22 @@ def _ascends(table: pa.Table, names: list[str]) -> pa.Array:
     return ascends
 
 
-def _cast(schema: Schema, column: pa.Array) -> pa.Array:
+def cast(schema: Schema, column: pa.Array) -> pa.Array:
+    """The column in the Arrow type of a schema. Its values have yet to be checked."""
     schema, target = non_null(schema), arrow_type(schema)
     if column.type.equals(target):
         return column
     if column.null_count == len(column):
         return pa.nulls(len(column), target)
     if pa.types.is_dictionary(column.type):
-        return _cast(schema, column.dictionary).take(column.indices)
+        return cast(schema, column.dictionary).take(column.indices)
     nulls = column.is_null() if column.null_count else None
     match schema:
         case Struct() if pa.types.is_struct(column.type):
             return struct_column(_cast_fields(schema, column), len(column), nulls)
         case ListOf(item) if is_list(column.type):
             column = pa.concat_arrays([column.cast(pa.large_list(column.type.value_type))])
-            items = _cast(item, column.values)
+            items = cast(item, column.values)
             return pa.LargeListArray.from_arrays(column.offsets, items, mask=nulls)
         case Primitive() | Ref():
             return _cast_primitive(BYTES if isinstance(schema, Ref) else schema, column)
@@ -142,7 +144,7 @@ def _cast_fields(schema: Struct, column: pa.Array) -> dict[str, pa.Array]:
     given, fields = dict(zip(names, column.flatten(), strict=True)), {}
     for name, field in schema.fields:
         try:
-            fields[name] = _cast(field, given[name])
+            fields[name] = cast(field, given[name])
         except Misfit as misfit:
             raise misfit.inside(name) from None
     return fields
@@ -154,6 +156,9 @@ def _cast_primitive(schema: Primitive, column: pa.Array) -> pa.Array:
         raise Misfit(f"expected {schema}, got {given or column.type}.")
     if given == FLOAT and pa.types.is_decimal(column.type):
         column = column.cast(pa.string())  # Arrow's direct cast is not correctly rounded.
+    if pa.types.is_time(column.type) or pa.types.is_timestamp(column.type):
+        # Without its trailing zeros, a moment reads the same whatever unit it was kept in.
+        column = pc.replace_substring_regex(column.cast(pa.string()), r"(\.\d*[1-9])0*|\.0+", r"\1")
     try:
         return column.cast(arrow_type(schema))
     except pa.ArrowInvalid:

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fxtr.entity_defns.array import Array, ArrayTypeError
+from fxtr.entity_defns.array.flat import ESTIMATES
 from fxtr.entity_defns.schema import BOOL, FLOAT, INT, STR, Schema, Struct, non_null
 
 MAX_LABELS = 30
-_ESTIMATES = ("mean", "difference", "pass_at_k", "agreement", "estimate")
 _PREFERENCE = (FLOAT, BOOL, INT, STR)
 
 
@@ -46,7 +46,7 @@ def measure_of(array: Array[Any], field: str | None) -> Measure:
         raise ArrayTypeError(f"There is no field {field!r} to plot in {array.type}.")
 
     drawable = [n for wanted in _PREFERENCE for n, given in schemas.items() if given == wanted]
-    candidates = [name for name in _ESTIMATES if name in drawable] + drawable
+    candidates = [name for name in ESTIMATES if name in drawable] + drawable
     for name in candidates:
         if field in (None, name) and (schemas[name] != STR or _are_labels(columns[name])):
             break
@@ -56,7 +56,7 @@ def measure_of(array: Array[Any], field: str | None) -> Measure:
             f"{MAX_LABELS} distinct labels. Compute some with select() or expand()."
         )
 
-    prefix = "" if name in _ESTIMATES else f"{name}_"
+    prefix = "" if name in ESTIMATES else f"{name}_"
     bounds = {bound: prefix + bound for bound in ("low", "high")}
     if schemas[name] == STR or any(schemas.get(b) not in (INT, FLOAT) for b in bounds.values()):
         bounds = {}
@@ -76,7 +76,7 @@ def measure_of(array: Array[Any], field: str | None) -> Measure:
         schemas[name],
         present(columns[name]) if schemas[name] == STR else numbers(columns[name]),
         {bound: numbers(columns[source]) for bound, source in bounds.items()},
-        {dim: present(array.table[f"d{i}"]) for i, dim in enumerate(array.type.names)},
+        dict(zip(array.type.names, map(present, array.table.columns[:-1]), strict=True)),
         columns[name].null_count,
     )
 

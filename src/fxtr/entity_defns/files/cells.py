@@ -1,13 +1,12 @@
 """Values to and from the text of a cell or the JSON of a field."""
 
 import base64
-import binascii
 import json
 from collections.abc import Callable
-from decimal import Decimal
+from functools import lru_cache, partial
+from math import isnan
 from typing import Any
 
-from fxtr.core.entities import BoundID
 from fxtr.core.entity_data import EntityID
 from fxtr.entity_defns.errors import Misfit
 from fxtr.entity_defns.files import numbers
@@ -22,7 +21,10 @@ from fxtr.entity_defns.schema import (
     Ref,
     Schema,
     Struct,
+    non_null,
+    to_plain,
 )
+from fxtr.entity_defns.schema.plain import Convert, check_list, check_struct
 
 MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none"])
 """Lower-case spellings of None, in a column that is declared nullable and not text."""
@@ -48,61 +50,86 @@ def to_text(value: Any) -> str:
     return to_json(value) if isinstance(value, list | dict) else _jsonable(value)
 
 
-def from_text(schema: Schema, text: str, mark: str | None = ".") -> Any:
-    """The value of a schema other than str that a cell spells. It has yet to be checked."""
-    text = text.strip()
-    if isinstance(schema, Nullable):
-        is_missing = text.lower() in MISSING and not (schema.inner == BYTES and len(text) == 4)
-        return None if is_missing else from_text(schema.inner, text, mark)
-    if text.lower() in MISSING and schema != BYTES:
+class Numeral(str):
+    """A JSON number with a fraction or exponent, as written, so that `1.10` can stay that text."""
+
+
+def text_reader(schema: Schema, mark: str | None = ".") -> Convert:
+    """A function from a cell's text to its plain value, for any schema but str."""
+    inner = non_null(schema)
+    parse = _parser(inner, mark)
+    # "" is the base64 of no bytes, and four letters such as "null" are base64 too.
+    missing = MISSING
+    if inner == BYTES:
+        missing = frozenset(word for word in MISSING if len(word) != 4 and inner is not schema)
+
+    def read(text: str) -> Any:
+        text = text.strip()
+        if len(text) > 4 or text.lower() not in missing:
+            return parse(text)
+        if isinstance(schema, Nullable):
+            return None
         says = f"says {text!r}" if text else "is empty"
         raise Misfit(f"the cell {says}. Fill it in, or declare `{schema} | None`.")
+
+    return read
+
+
+def _parser(schema: Schema, mark: str | None) -> Convert:
     if schema == INT:
-        return numbers.parse_int(text, mark)
+        return partial(numbers.parse_int, mark)
     if schema == FLOAT:
-        return numbers.parse_float(text, mark)
-    try:
-        if schema == BOOL:
-            return _BOOLS[text.lower()]
-        if schema == BYTES:
-            return base64.b64decode(text, validate=True)
-        if isinstance(schema, Ref):
-            found = EntityID.parse(text)
-            return found if schema.tag is None else BoundID(found.raw, schema.tag)
-        decoded = json.loads(text, parse_float=Decimal)
-    except (KeyError, binascii.Error, ValueError, RecursionError):
-        form = " as base64" if schema == BYTES else " as JSON" * isinstance(schema, ListOf | Struct)
-        raise Misfit(f"expected {schema}{form}, got {text!r:.80}.") from None
-    return from_json(schema, decoded)
+        return partial(numbers.parse_float, mark)
+    decode: Convert
+    if schema == BOOL:
+        form, decode = "", lambda text: _BOOLS[text.lower()]
+    elif schema == BYTES:
+        form, decode = " as base64", partial(base64.b64decode, validate=True)
+    elif isinstance(schema, Ref):
+        form, decode = "", lambda text: EntityID.parse(text).raw
+    else:
+        form, decode = " as JSON", lambda text: _from_json_text(schema, text)
+
+    def parse(text: str) -> Any:
+        try:
+            return decode(text)
+        except Misfit:
+            raise
+        except (KeyError, ValueError, RecursionError):
+            raise Misfit(f"expected {schema}{form}, got {text!r:.80}.") from None
+
+    return parse
 
 
-def from_json(schema: Schema, value: Any) -> Any:
-    """Let the schema decide what decoded JSON means. What cannot fit is left for the check.
-
-    Fractions should arrive as `Decimal`, so that `1.10` can still become that text.
-    """
-    inner = schema.inner if isinstance(schema, Nullable) else schema
-    if isinstance(value, str):
-        return (
-            value
-            if inner == STR
-            else b""
-            if (inner, value) == (BYTES, "")
-            else from_text(schema, value)
-        )
-    if isinstance(value, bool | int | Decimal) and inner == STR:
-        return to_text(value)
-    if isinstance(value, Decimal):
-        return numbers.parse_int(str(value), ".") if inner == INT else float(value)
-    if isinstance(value, list) and isinstance(inner, ListOf):
-        return [from_json(inner.item, item) for item in value]
-    if isinstance(value, dict) and isinstance(inner, Struct):
-        return {**value, **{name: _field(part, name, value) for name, part in inner.fields}}
-    return value
+_decode_json = json.JSONDecoder(parse_float=Numeral).decode
 
 
-def _field(schema: Schema, name: str, record: dict[str, Any]) -> Any:
-    try:
-        return from_json(schema, record.get(name))
-    except Misfit as misfit:
-        raise misfit.inside(name) from None
+def _from_json_text(schema: Schema, text: str) -> Any:
+    decoded = _decode_json(text)
+    if not isinstance(decoded, list | dict):
+        raise ValueError(text)
+    return json_reader(schema)(decoded)
+
+
+@lru_cache(maxsize=4096)
+def json_reader(schema: Schema) -> Convert:
+    """A function from decoded JSON to a plain value. The schema decides what text means."""
+    inner, check = non_null(schema), to_plain(schema)
+    from_text = check if inner == STR else text_reader(schema)
+    readers: dict[type, Convert] = {str: from_text, Numeral: lambda text: check(float(text))}
+    if isinstance(schema, Nullable):
+        readers[float] = lambda number: None if isnan(number) else check(number)
+    match inner:
+        case ListOf(item):
+            readers[list] = partial(check_list, inner, json_reader(item))
+        case Struct(fields):
+            parts = {name: json_reader(field) for name, field in fields}
+            absent = dict.fromkeys(parts)
+            readers[dict] = lambda record: check_struct(inner, parts, absent | record)
+        case _ if inner == STR:
+            readers |= {Numeral: str.__str__, int: str, bool: to_text}
+        case _ if inner == INT:
+            readers[Numeral] = from_text
+        case _ if inner == BYTES:
+            readers[str] = lambda text: from_text(text) if text else b""
+    return lambda value: readers.get(type(value), check)(value)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from fxtr.entity_defns.errors import ArrayError
 from fxtr.entity_defns.files.numbers import looks_numeric
@@ -18,11 +19,14 @@ _NAME = re.compile(r"[^\W\d][^\n;,\t?!]{0,59}")
 _TOTAL = re.compile("(Grand )?(Totals?|TOTALS?|Sum|SUM):?")
 
 
+Row: TypeAlias = tuple[str, ...]
+
+
 @dataclass
 class Grid:
     """The rows that are not empty, with the line (or row of the sheet) on which each starts."""
 
-    rows: list[list[str]]
+    rows: list[Row]
     lines: list[int]
     noun: str = "line"
     has_semicolons: bool = False
@@ -31,7 +35,7 @@ class Grid:
 
     def add(self, line: int, cells: list[str]) -> None:
         if any(map(str.strip, cells)):
-            self.rows.append(cells)
+            self.rows.append(tuple(cells))  # The garbage collector soon stops visiting tuples.
             self.lines.append(line)
 
     def names(self, index: int) -> list[str]:
@@ -60,11 +64,13 @@ class Grid:
         """Rows of one cell are titles only if what follows is plainly a header and its rows."""
         rows = self.rows[:HEADER_WINDOW]
         index = next((at for at, row in enumerate(rows) if not _is_title(row)), 0)
+        if index and _is_hashed_header(rows[index - 1], len(rows[index])):
+            return index - 1
         names = _filled(rows[index])
         width, below = len(rows[index]), rows[index + 1 :]
         is_header = all(map(_NAME.fullmatch, names)) and {len(row) for row in below} == {width}
         # A lone word above two columns may as well head one column of text with commas in it.
-        lone_word = len(rows[0]) == 1 and rows[0][0].isidentifier() and width == 2
+        lone_word = index == 1 and rows[0][0].isidentifier() and width == 2
         in_doubt = lone_word and not all(any(map(looks_numeric, row)) for row in below)
         return index if is_header and not in_doubt else 0
 
@@ -76,7 +82,7 @@ class Grid:
         if source.header_line is None:
             self._check_for_doubt(at, names_known=bool(source.request.wanted))
         if not rows and source.request.dims == ():
-            rows, lines = [[""] * len(names)], [self.lines[at] + 1]  # A scalar that is None.
+            rows, lines = [("",) * len(names)], [self.lines[at] + 1]  # A scalar that is None.
         self._check_widths(at, rows, lines)
         columns = [self._cells(rows, index) for index in range(_used_width(names, rows))]
         style = NumberStyle(columns, source.decimal, self.has_semicolons)
@@ -91,7 +97,7 @@ class Grid:
             named[name] = TextColumn(cells, style, source.request.is_key(name))
         return Table(named, len(rows), lambda position: f"{self.noun} {lines[position]}")
 
-    def _cells(self, rows: list[list[str]], index: int) -> Cells:
+    def _cells(self, rows: list[Row], index: int) -> Cells:
         if self.unescape is None:
             return [row[index] or None for row in rows]
         return [self.unescape(row[index]) if row[index] else None for row in rows]
@@ -119,7 +125,7 @@ class Grid:
             f"{self.noun} as data."
         )
 
-    def _check_widths(self, at: int, rows: list[list[str]], lines: list[int]) -> None:
+    def _check_widths(self, at: int, rows: list[Row], lines: list[int]) -> None:
         """Every row has the header's cells. Only a separator that ends every row is forgiven."""
         header = self.rows[at]
         widths = set(map(len, rows))
@@ -139,13 +145,18 @@ class Grid:
         )
 
 
-def _filled(row: list[str]) -> list[str]:
+def _filled(row: Row) -> list[str]:
     return [cell for cell in map(str.strip, row) if cell]
 
 
-def _is_title(row: list[str]) -> bool:
+def _is_title(row: Row) -> bool:
     return row[0].startswith("#") or not any(map(str.strip, row[1:]))
 
 
-def _used_width(names: list[str], rows: list[list[str]]) -> int:
+def _is_hashed_header(row: Row, width: int) -> bool:
+    """Whether a row that starts like a comment names the columns, as `#,question` does."""
+    return len(row) == width and all(map(_NAME.fullmatch, row[1:]))
+
+
+def _used_width(names: list[str], rows: list[Row]) -> int:
     return min(len(names), len(rows[0])) if rows else len(names)

@@ -4,7 +4,6 @@ import json
 import re
 from collections import Counter
 from dataclasses import dataclass
-from decimal import Decimal
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -12,22 +11,21 @@ from typing import Any
 from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.array.rows import RowLabel
 from fxtr.entity_defns.errors import ArrayError
-from fxtr.entity_defns.files.cells import from_json, to_json
+from fxtr.entity_defns.files.cells import Numeral, json_reader, to_json
 from fxtr.entity_defns.files.source import Source, suffix_of
-from fxtr.entity_defns.schema import Schema, to_plain
-from fxtr.entity_defns.schema.inference import MAX_FIELDS
+from fxtr.entity_defns.schema import Schema
+from fxtr.entity_defns.schema.inference import field_names
 from fxtr.entity_defns.tabular import Table, ValueColumn
 from fxtr.entity_defns.tabular.columns import convert_each
-from fxtr.entity_defns.tabular.request import matching_names
+from fxtr.entity_defns.tabular.request import matching_names, normal_name
 
-_SPACE = re.compile(r"\s*")
+_VALUE_START = re.compile(r"\S")
 
 
 @dataclass
 class _JsonColumn(ValueColumn):
     def convert(self, schema: Schema) -> list[Any]:
-        check = to_plain(schema)
-        return convert_each(lambda value: check(from_json(schema, value)), self.values)
+        return convert_each(json_reader(schema), self.values)
 
 
 def read(source: Source) -> Table:
@@ -70,10 +68,10 @@ def _wraps_rows(document: Any, source: Source) -> bool:
 
 def _documents(text: str, exact: bool) -> tuple[list[Any], list[int]]:
     """The file's top-level values, and the line on which each starts."""
-    decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=Decimal if exact else None)
+    decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=Numeral if exact else None)
     documents, lines, line, start, end = [], [], 1, 0, 0
-    while (position := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
-        line, start = line + text.count("\n", start, position), position
+    while found := _VALUE_START.search(text, end):
+        line, start = line + text.count("\n", start, found.start()), found.start()
         try:
             document, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
@@ -106,10 +104,29 @@ def _columns(rows: list[Any], source: Source, label: RowLabel) -> dict[str, _Jso
         return {"value": _JsonColumn(rows)}
     if not all(is_record):
         raise ArrayError(f"{label(is_record.index(False))} is not an object, but other rows are.")
-    names = dict.fromkeys(chain.from_iterable(rows))
-    if len(names) > MAX_FIELDS:
-        raise ArrayError(f"The rows have over {MAX_FIELDS:,} different keys between them.")
-    return {name: _JsonColumn([row.get(name) for row in rows]) for name in names}
+    request = source.request
+    if request.schema is None:
+        names = field_names(rows)
+    else:
+        names = list(dict.fromkeys(chain.from_iterable(rows)))
+    _check_spellings(rows, list(filter(request.needs, names)), label)
+    return {
+        name: _JsonColumn([row.get(name) for row in rows] if request.needs(name) else [])
+        for name in names
+    }
+
+
+def _check_spellings(rows: list[dict[str, Any]], names: list[str], label: RowLabel) -> None:
+    """Refuse rows that spell one key in two ways, which would read as None under the other."""
+    first_spellings: dict[str, str] = {}
+    for name in names:
+        first = first_spellings.setdefault(normal_name(name), name)
+        if first != name and not any(first in row and name in row for row in rows):
+            position = next(at for at, row in enumerate(rows) if name in row)
+            raise ArrayError(
+                f"{label(position)} has the key {name!r} where other rows have {first!r}. "
+                "Spell them alike."
+            )
 
 
 def write(array: Array[Any], path: Path) -> None:

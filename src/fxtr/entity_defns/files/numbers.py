@@ -21,6 +21,7 @@ _NUMBER = {
     for mark, other in _OTHER_MARK.items()
 }
 _PLAIN_INT = re.compile("0|-?[1-9][0-9]{0,18}")
+_NORMAL_FLOAT = re.compile(r"-?[0-9]++(?:\.[0-9]++)?")
 # No zero that float() would drop, and no bare exponent, which could be a hex ID such as 12e3.
 _PLAIN_FLOAT = re.compile(
     r"-?(?:0|[1-9][0-9]*)(?:\.(?:0|[0-9]*[1-9])(?:[eE][-+]?[0-9]{1,3})?|[eE][-+][0-9]{1,3})?"
@@ -54,12 +55,13 @@ def evident_mark(cells: Iterable[str]) -> str | None:
     return None
 
 
-def parse_float(text: str, mark: str | None) -> float:
+def parse_float(mark: str | None, text: str) -> float:
     """`mark` is the decimal mark, or None if it is not known."""
-    return check_float(float(_normalized(text, mark, "float")))
+    is_normal = mark == "." and _NORMAL_FLOAT.fullmatch(text)
+    return check_float(float(text if is_normal else _normalized(text, mark, "float")))
 
 
-def parse_int(text: str, mark: str | None) -> int:
+def parse_int(mark: str | None, text: str) -> int:
     if _PLAIN_INT.fullmatch(text):
         return check_int(int(text))
     normal = _normalized(text, mark, "int")

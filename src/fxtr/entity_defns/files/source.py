@@ -42,11 +42,11 @@ class Source:
             return self.path.read_bytes()
         try:
             with gzip.open(self.path) as file:
-                data = file.read(MAX_BYTES + 1)
+                check_size(file.seek(MAX_BYTES + 1))  # Seeking measures it without keeping it.
+                file.seek(0)
+                return file.read()
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise ArrayError(f"This is not a whole gzip file: {error}") from None
-        check_size(len(data))
-        return data
 
     def choose_table(self, names: Collection[str], candidates: list[str], noun: str) -> str:
         """The sheet or key that the user named, or else the only likely one."""

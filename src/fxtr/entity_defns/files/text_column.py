@@ -7,7 +7,7 @@ from typing import Any
 
 from fxtr.entity_defns.errors import Misfit
 from fxtr.entity_defns.files import numbers
-from fxtr.entity_defns.files.cells import from_text
+from fxtr.entity_defns.files.cells import text_reader
 from fxtr.entity_defns.schema import (
     BOOL,
     BYTES,
@@ -17,9 +17,8 @@ from fxtr.entity_defns.schema import (
     Nullable,
     Schema,
     non_null,
-    to_plain,
 )
-from fxtr.entity_defns.tabular.columns import convert_each
+from fxtr.entity_defns.tabular.columns import BadCell
 
 Cells = Sequence[str | None]
 """None is an empty cell. The empty string is text that is known to be empty."""
@@ -58,9 +57,9 @@ class TextColumn:
     is_key: bool
 
     def infer(self) -> Schema:
-        distinct = set(self.cells)
-        schema = self._schema_of({cell.strip() for cell in distinct if cell is not None})
-        return Nullable(schema) if None in distinct and schema != STR else schema
+        texts = {cell.strip() if cell else "" for cell in set(self.cells)}
+        schema = self._schema_of(texts - {""})
+        return Nullable(schema) if "" in texts and schema != STR else schema
 
     def _schema_of(self, texts: set[str]) -> Schema:
         if not texts:
@@ -82,17 +81,17 @@ class TextColumn:
         return FLOAT if is_float and not all(text.lstrip("-").isdigit() for text in texts) else STR
 
     def convert(self, schema: Schema) -> list[Any]:
-        inner, check = non_null(schema), to_plain(schema)
-        mark = self.style.mark(self.cells, inner) if inner in (INT, FLOAT) else None
-        is_text, is_bytes, nullable = inner == STR, inner == BYTES, inner is not schema
-
-        def convert(cell: str | None) -> Any:
-            if cell is None and self.is_key:
-                raise Misfit("the key is empty. Fill it in, or delete the row.")
-            if cell is None and nullable:
-                return None
-            if is_text:
-                return check(cell or "")
-            return b"" if is_bytes and not cell else check(from_text(schema, cell or "", mark))
-
-        return convert_each(convert, self.cells)
+        cells, inner = self.cells, non_null(schema)
+        if self.is_key and None in cells:
+            raise BadCell(cells.index(None), "the key is empty. Fill it in, or delete the row.")
+        if inner == STR:
+            return [cell or "" for cell in cells] if inner is schema else list(cells)
+        read = text_reader(schema, self.style.mark(cells, inner) if inner in (INT, FLOAT) else None)
+        # Columns repeat themselves, so each different cell is read once.
+        values: dict[str | None, Any] = dict.fromkeys(cells)
+        try:
+            for cell in values:
+                values[cell] = b"" if cell == "" and inner == BYTES else read(cell or "")
+        except Misfit as misfit:
+            raise BadCell(cells.index(cell), misfit) from None
+        return list(map(values.__getitem__, cells))

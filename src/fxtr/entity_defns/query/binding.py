@@ -11,10 +11,8 @@ from fxtr.entity_defns.query.errors import QueryError, brief, unknown
 from fxtr.entity_defns.query.expressions import Expression
 from fxtr.entity_defns.query.schemas import (
     common,
-    fields_of,
     nullable_like,
     position_of,
-    struct,
 )
 from fxtr.entity_defns.query.trampoline import Recursion, unwind
 from fxtr.entity_defns.schema import (
@@ -164,7 +162,7 @@ def _schema(operation: str, schemas: list[Schema], settings: Sequence[Any]) -> S
     """The result's schema, or None when the operands do not fit."""
     match operation, schemas:
         case "struct", _:
-            return struct(dict(zip(settings, schemas, strict=True)))
+            return Struct.of(dict(zip(settings, schemas, strict=True)))
         case "is_null" | "is_not_null", _:
             return BOOL
         case "fill_null", [first, second]:
@@ -182,9 +180,9 @@ def _null_free_schema(
 ) -> Schema | None:
     match operation, schemas:
         case "field", [Struct() as record]:
-            if settings[0] not in fields_of(record):
-                raise unknown("field", settings[0], fields_of(record))
-            return fields_of(record)[settings[0]]
+            if settings[0] not in record.by_name:
+                raise unknown("field", settings[0], record.by_name)
+            return record.by_name[settings[0]]
         case "field", [Ref()]:
             raise QueryError(f"To read {settings[0]!r} of a referenced entity, expand() it first.")
         case "==" | "!=", [first, second] if common(first, second):

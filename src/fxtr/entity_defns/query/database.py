@@ -89,7 +89,7 @@ def select(
         return (relation if max_rows is None else relation.limit(max_rows)).to_arrow_table()
 
 
-def table_of(columns: Sequence[pa.Array]) -> pa.Table:
+def numbered_table(columns: Sequence[pa.Array]) -> pa.Table:
     """Columns named `c0`, `c1` and so on, with numbered fields: no name of a user's is in SQL."""
     numbered = [column.view(with_field_names(column.type, _numbered)) for column in columns]
     return pa.Table.from_arrays(numbered, names=[f"c{i}" for i in range(len(columns))])
@@ -112,7 +112,7 @@ def compute(template: str, operands: Sequence[pa.Array | pa.Scalar], type: pa.Da
             columns.append(spread(operand, rows))
         names.append(f"c{len(columns) - 1}")
     result = select(
-        f"SELECT {template.format(*names)} FROM t", {"t": table_of(columns)}, parameters
+        f"SELECT {template.format(*names)} FROM t", {"t": numbered_table(columns)}, parameters
     )
     return result.column(0).combine_chunks().cast(with_field_names(type, _numbered)).view(type)
 

@@ -53,7 +53,7 @@ def expansion(reference: Ref, names: Sequence[str], as_type: type | None) -> tup
                 "Read it in a step."
             )
         fields[name] = schema
-    return cls, Struct(tuple(fields.items()))
+    return cls, Struct.of(fields)
 
 
 def _field_schemas(cls: type, enclosing: tuple[type, ...]) -> dict[str, Schema | None]:

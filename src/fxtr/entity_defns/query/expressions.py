@@ -306,6 +306,8 @@ def literal(constant: object, schema: object = None) -> Expression:
             "None has no type here. Test for null with is_null(), "
             "and write a null as literal(None, float | None)."
         )
+    elif isinstance(constant, list | tuple) and not constant:
+        raise QueryError("An empty list has no type here. Write it as literal([], list[str]).")
     else:
         scalar = Array.infer_scalar(constant)
     shown = repr(scalar.item())

@@ -12,7 +12,6 @@ from fxtr.entity_defns.query import plan, stages
 from fxtr.entity_defns.query.errors import QueryError, brief
 from fxtr.entity_defns.query.expressions import Expression, SortKey, as_expression, asc, dim, value
 from fxtr.entity_defns.query.plan import Plan, RowWise
-from fxtr.entity_defns.query.schemas import fields_of
 from fxtr.entity_defns.schema import ArrayType, Ref, Struct, as_array_type, non_null
 
 if TYPE_CHECKING:
@@ -69,7 +68,7 @@ class QueryMethods:
         references = fields or [n for n, part in record.fields if isinstance(non_null(part), Ref)]
         if not references:
             raise QueryError(f"There is no reference to expand in {record}.")
-        kept = {name: value().field(name) for name in fields_of(record)}
+        kept = {name: value().field(name) for name in record.by_name}
         expanded = {name: value().field(name).expand(as_type=as_type) for name in references}
         result = as_expression(kept | expanded)
         if record != self.type.schema:

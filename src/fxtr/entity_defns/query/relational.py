@@ -11,7 +11,7 @@ from fxtr.entity_defns.array.arrow import arrow_type, int_column, one_chunk, str
 from fxtr.entity_defns.query import stages
 from fxtr.entity_defns.query.binding import Bound
 from fxtr.entity_defns.query.columns import convert
-from fxtr.entity_defns.query.database import select, table_of
+from fxtr.entity_defns.query.database import numbered_table, select
 from fxtr.entity_defns.query.errors import QueryError, brief
 from fxtr.entity_defns.query.kernels import check_finite
 from fxtr.entity_defns.query.rows import Rows
@@ -45,7 +45,9 @@ def aggregate(stage: stages.Aggregate, rows: Rows, type: ArrayType) -> Rows:
     if groups:
         text += f" GROUP BY {', '.join(groups)} ORDER BY {', '.join(groups)}"
     found = list(
-        map(one_chunk, select(text, {"t": table_of(columns or [pa.nulls(len(rows))])}).columns)
+        map(
+            one_chunk, select(text, {"t": numbered_table(columns or [pa.nulls(len(rows))])}).columns
+        )
     )
     summaries = list(map(_checked, stage.aggregations, found[len(groups) :]))
     value = struct_column({str(i): summary for i, summary in enumerate(summaries)}, len(found[0]))
@@ -97,14 +99,13 @@ def join(stage: stages.Join, left: Rows, right: Rows) -> Rows:
     matches = select(
         f"SELECT {positions} FROM l {stage.kind} JOIN r ON {' AND '.join(conditions) or 'true'} "
         "ORDER BY ALL",
-        {"l": table_of(sides[0]), "r": table_of(sides[1])},
+        {"l": numbered_table(sides[0]), "r": numbered_table(sides[1])},
     )
     left = left.take(one_chunk(matches.column(0)))
     if stage.kind == "anti":
         return left
     right = right.take(one_chunk(matches.column(1)))
-    named = {stage.left_name: left.value, stage.right_name: right.value}
-    value = struct_column({name: named[name] for name in sorted(named)}, len(left))
+    value = struct_column({stage.left_name: left.value, stage.right_name: right.value}, len(left))
     return replace(left, keys=[*left.keys, *(right.keys[i] for i in stage.right_dims)], value=value)
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from fxtr.core.entity_data import EntitySource
 from fxtr.entity_defns.array import Array
-from fxtr.entity_defns.array.arrow import one_chunk, struct_column
+from fxtr.entity_defns.array.arrow import array_table, one_chunk, struct_column
 from fxtr.entity_defns.query import kernels
 from fxtr.entity_defns.query.binding import FALLIBLE, Bound
 from fxtr.entity_defns.query.columns import (
@@ -87,7 +87,7 @@ class Rows:
             case "dim":
                 return self.keys[node.settings[0]]
             case "summary":
-                return self.value.field(node.settings[0])
+                return self.value.field(str(node.settings[0]))
             case "literal":
                 return constant(node.settings[0], node.schema)
             case "&" | "|" | "fill_null" | "when":
@@ -97,7 +97,7 @@ class Rows:
             operands.append((yield self._evaluate(operand, needed)))
         if node.operation == "struct":
             named = dict(zip(node.settings, map(self._spread, operands), strict=True))
-            return struct_column({name: named[name] for name in sorted(named)}, len(self))
+            return struct_column(named, len(self))
         if not any(isinstance(operand, pa.Array) for operand in operands):
             operands[0] = self._spread(operands[0])
         if needed is not None and node.operation in FALLIBLE:
@@ -156,11 +156,6 @@ class Rows:
             f"{brief(node.written)} failed{where}: {cause}. "
             "Guard such rows with when(), or filter them out first."
         )
-
-
-def array_table(keys: Sequence[pa.Array], value: pa.Array) -> pa.Table:
-    """Columns under the names that `Array.table` gives them."""
-    return pa.Table.from_arrays([*keys, value], [*(f"d{i}" for i in range(len(keys))), "value"])
 
 
 def _both(first: pa.Array | None, second: pa.Array) -> pa.Array:

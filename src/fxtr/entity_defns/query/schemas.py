@@ -1,6 +1,6 @@
 """What queries need to know about schemas."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import lru_cache
 
 from fxtr.entity_defns.query.errors import QueryError, unknown
@@ -23,15 +23,6 @@ def nullable_like(schema: Schema, *others: Schema) -> Schema:
     return Nullable(schema) if any(isinstance(other, Nullable) for other in others) else schema
 
 
-def struct(fields: Mapping[str, Schema]) -> Struct:
-    return Struct(tuple(fields.items()))
-
-
-@lru_cache(maxsize=256)
-def fields_of(schema: Struct) -> Mapping[str, Schema]:
-    return dict(schema.fields)
-
-
 def common(first: Schema, second: Schema) -> Schema | None:
     """The narrowest schema that holds the values of both, if there is one."""
     found: Schema | None = None
@@ -44,10 +35,10 @@ def common(first: Schema, second: Schema) -> Schema | None:
             found = Ref(None)
         case ListOf() as a, ListOf() as b if item := common(a.item, b.item):
             found = ListOf(item)
-        case Struct() as a, Struct() as b if fields_of(a).keys() == fields_of(b).keys():
-            shared = {name: common(part, fields_of(b)[name]) for name, part in a.fields}
+        case Struct() as a, Struct() as b if a.names == b.names:
+            shared = {name: common(part, b.by_name[name]) for name, part in a.fields}
             if all(shared.values()):
-                found = struct({name: part for name, part in shared.items() if part})
+                found = Struct.of({name: part for name, part in shared.items() if part})
     return found and nullable_like(found, first, second)
 
 
@@ -84,6 +75,6 @@ def _check_schema(schema: Schema, depth: int) -> None:
         case ListOf() as items:
             _check_schema(items.item, depth + 1)
         case Struct() as record:
-            check_distinct("field", fields_of(record))
+            check_distinct("field", record.by_name)
             for _, part in record.fields:
                 _check_schema(part, depth + 1)

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import duckdb
 import pyarrow as pa
 
 from fxtr.entity_defns.array import Array
-from fxtr.entity_defns.array.arrow import arrow_type, one_chunk
+from fxtr.entity_defns.array.arrow import array_table, arrow_type, one_chunk
 from fxtr.entity_defns.array.tables import is_list, primitive_of
 from fxtr.entity_defns.errors import ArrayTypeError
 from fxtr.entity_defns.query.database import select, session, with_field_names
 from fxtr.entity_defns.query.errors import QueryError
-from fxtr.entity_defns.query.rows import Rows, array_table
-from fxtr.entity_defns.query.schemas import struct
+from fxtr.entity_defns.query.rows import Rows
 from fxtr.entity_defns.query.stages import Sql
 from fxtr.entity_defns.schema import (
     BYTES,
@@ -31,20 +31,45 @@ from fxtr.entity_defns.schema import (
 )
 
 
-def check_binding(stage: Sql, types: Sequence[ArrayType]) -> None:
-    """Resolve the SQL's names and types against empty tables, without running it."""
+def bind_parameters(
+    text: str, types: Mapping[str, ArrayType], parameters: dict[str, Any]
+) -> dict[str, Any]:
+    """Resolve the SQL against empty tables, without running it, and type its parameters.
+
+    Ints are 64-bit, as in arrays, except where DuckDB takes only 32, as for `round`'s digits.
+    """
     tables = {}
-    for name, type in zip(stage.table_names, types, strict=True):
+    for name, type in types.items():
         keys = [pa.nulls(0, arrow_type(Primitive(dim.kind))) for dim in type.dims]
-        tables[name] = _sql_table(
-            Rows(type.names, keys, pa.nulls(0, arrow_type(type.schema)), None)
-        )
-    try:
-        with session(tables) as cursor:
-            cursor.execute(f"DESCRIBE {stage.text}", stage.parameters)
-    except QueryError as error:
-        # The message quotes the SQL above a caret. Our word comes out of both lines.
-        raise QueryError(re.sub(r"(LINE 1: )DESCRIBE (.*\n) {9}", r"\1\2", str(error))) from None
+        value = pa.nulls(0, arrow_type(type.schema))
+        tables[name] = _sql_table(Rows(type.names, keys, value, None))
+
+    def problem(typed: dict[str, Any]) -> str | None:
+        try:
+            with session(tables) as cursor:
+                cursor.execute(f"DESCRIBE {text}", typed)
+        except QueryError as error:
+            # The message quotes the SQL above a caret. Our word comes out of both lines.
+            return re.sub(r"(LINE 1: )DESCRIBE (.*\n) {9}", r"\1\2", str(error))
+        return None
+
+    wide = {name: _widened(parameter) for name, parameter in parameters.items()}
+    if not problem(wide):
+        return wide
+    if message := problem(parameters):
+        raise QueryError(message)
+    for name in wide:
+        if not problem(wider := parameters | {name: wide[name]}):
+            parameters = wider
+    return parameters
+
+
+def _widened(plain: Any) -> Any:
+    if isinstance(plain, list):
+        return list(map(_widened, plain))
+    if isinstance(plain, dict):
+        return {name: _widened(part) for name, part in plain.items()}
+    return duckdb.LongValue(plain) if type(plain) is int else plain
 
 
 def run_sql(stage: Sql, inputs: Sequence[Rows], type: ArrayType) -> Array[Any]:
@@ -77,7 +102,7 @@ def _as_array_table(result: pa.Table, type: ArrayType) -> pa.Table:
     elif result.column_names.count("dims") == 1 and result["dims"].null_count == len(result):
         result = result.drop_columns("dims")
     given = pa.struct(list(result.schema))
-    named = _respelled(given, struct(wanted), "the result")
+    named = _respelled(given, Struct.of(wanted), "the result")
     columns = {
         field.name: one_chunk(column).view(field.type)
         for field, column in zip(named, result.columns, strict=True)

@@ -15,7 +15,6 @@ from fxtr.entity_defns.query.schemas import (
     check_distinct,
     common,
     position_of,
-    struct,
 )
 from fxtr.entity_defns.schema import (
     BOOL,
@@ -27,6 +26,7 @@ from fxtr.entity_defns.schema import (
     Nullable,
     Primitive,
     Ref,
+    Struct,
     non_null,
     to_plain,
 )
@@ -219,7 +219,7 @@ def join_stage(
         for d in (right.dims[position] for position in kept)
     ]
     matched = Nullable(right.schema) if kind == "left" else right.schema
-    schema = struct({left_name: left.schema, right_name: matched})
+    schema = Struct.of({left_name: left.schema, right_name: matched})
     return stage, ArrayType((*left.dims, *added), schema)
 
 

@@ -6,13 +6,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from fxtr.entity_defns.query.errors import QueryError
-from fxtr.entity_defns.query.expressions import literal
 from fxtr.entity_defns.query.methods import Query, QueryMethods, as_query, sources_of
 from fxtr.entity_defns.query.plan import Plan
 from fxtr.entity_defns.query.schemas import check_distinct
 from fxtr.entity_defns.query.spelling import listed
 from fxtr.entity_defns.query.stages import Sql
-from fxtr.entity_defns.schema import as_array_type
+from fxtr.entity_defns.schema import as_array_type, infer_schema, to_plain
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -32,23 +31,24 @@ def sql(
     are unknown columns and, over handles, SQL whose result varies between runs.
     """
     from fxtr.entity_defns.query.sql_guard import check_select
-    from fxtr.entity_defns.query.sql_tables import check_binding
+    from fxtr.entity_defns.query.sql_tables import bind_parameters
 
     inputs = {name: as_query(table) for name, table in tables.items()}
     check_distinct("table", inputs)
     sources = sources_of(list(inputs.values()))
     repeatable = any(query.is_deferred for query in inputs.values())
     used = check_select(text, inputs, repeatable=repeatable)
-    stage = Sql(text, list(inputs), _plain_parameters(used, parameters or {}))
+    plain = _plain_parameters(used, parameters or {})
     if output_type is not None:
         type = as_array_type(output_type)
     elif len(inputs) == 1:
         (type,) = (query.type for query in inputs.values())
     else:
         raise QueryError(f"With {len(inputs)} tables, sql() needs output_type.")
-    check_binding(stage, [query.type for query in inputs.values()])
+    types = {name: query.type for name, query in inputs.items()}
+    stage = Sql(text, list(inputs), bind_parameters(text, types, plain))
 
-    options = f", parameters={stage.parameters!r}" if stage.parameters else ""
+    options = f", parameters={plain!r}" if plain else ""
     named = listed([f"{name!r}: ", query.plan] for name, query in inputs.items())
     spelling = [f"sql({text!r}, tables={{", *named, f"}}{options}, output_type={type})"]
     return Query(Plan(stage, type, spelling), sources)
@@ -80,8 +80,4 @@ def _plain_parameters(used: set[str], given: Mapping[str, object]) -> dict[str, 
 
 
 def _plain(parameter: object) -> Any:
-    if parameter is None:
-        return None
-    if isinstance(parameter, list | tuple) and not parameter:
-        return []
-    return literal(parameter).settings[0]
+    return to_plain(infer_schema([parameter], loosely=True))(parameter)

@@ -24,6 +24,9 @@ from fxtr.entity_defns.schema.parsing import check_depth
 MAX_FIELDS = 20_000
 """More names than this in one struct are data, and would make every row that wide."""
 
+MAX_GAPS = 20_000_000
+"""How many absent fields are filled with None, however small the input that leaves them out."""
+
 # bool is an int, and a BoundID an EntityID, so the narrower kind comes first.
 _KINDS = (bool, int, float, str, bytes, BoundID, EntityID, Mapping, list, tuple)
 
@@ -51,7 +54,8 @@ def infer_schema(values: Sequence[Any], *, loosely: bool = False, depth: int = 0
         raise Misfit(f"the values mix {names}. Convert them, or declare the type.")
     kind = kinds.pop()
     if kind is list:
-        items = list(chain.from_iterable(values))
+        # Each list counts once, or one that contains itself twice would double at every level.
+        items = list(chain.from_iterable(dict(zip(map(id, values), values, strict=True)).values()))
         return ListOf(infer_schema(items, loosely=loosely, depth=depth + 1))
     if kind is dict:
         return _infer_struct(values, loosely, depth + 1)
@@ -73,11 +77,20 @@ def kind_of(value: Any) -> type:
     raise Misfit(f"an array cannot hold a {type(value).__name__}. {advice}")
 
 
+def field_names(records: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Every name that the records have, unless they are too many to give to every record."""
+    names = list(dict.fromkeys(chain.from_iterable(records)))
+    if len(names) > MAX_FIELDS or len(names) * len(records) - sum(map(len, records)) > MAX_GAPS:
+        raise Misfit(
+            f"{len(records):,} rows have {len(names):,} field names between them. "
+            "Declare a type with the fields that you need, or make the names keys of a dimension."
+        )
+    return names
+
+
 def _infer_struct(records: Sequence[Any], loosely: bool, depth: int) -> Struct:
     # When strict, a record with other fields is reported, with its row, as the array is built.
-    names = dict.fromkeys(chain.from_iterable(records)) if loosely else records[0]
-    if len(names) > MAX_FIELDS:
-        raise Misfit(f"there are over {MAX_FIELDS:,} field names. Make them keys of a dimension.")
+    names = field_names(records if loosely else records[:1])
     fields = []
     for name in names:
         column = [record[name] for record in records if name in record]

@@ -1,6 +1,7 @@
 """The types of arrays and of their values."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -53,9 +54,17 @@ class Struct(_Type):
         _check_names([name for name, _ in self.fields], "field")
         object.__setattr__(self, "fields", tuple(sorted(self.fields, key=lambda field: field[0])))
 
+    @staticmethod
+    def of(fields: Mapping[str, "Schema"]) -> "Struct":
+        return Struct(tuple(fields.items()))
+
+    @cached_property
+    def by_name(self) -> Mapping[str, "Schema"]:
+        return dict(self.fields)
+
     @cached_property
     def names(self) -> tuple[str, ...]:
-        return tuple(name for name, _ in self.fields)
+        return tuple(self.by_name)
 
     @cached_property
     def _hash(self) -> int:
@@ -162,11 +171,6 @@ def fits(given: Schema, wanted: Schema) -> bool:
             return True
         case ListOf(item), ListOf(wanted_item):
             return fits(item, wanted_item)
-        case Struct(fields), Struct(wanted_fields):
-            return len(fields) == len(wanted_fields) and all(
-                name == wanted_name and fits(field, wanted_field)
-                for (name, field), (wanted_name, wanted_field) in zip(
-                    fields, wanted_fields, strict=True
-                )
-            )
+        case Struct() as record, Struct() as wanted_record if record.names == wanted_record.names:
+            return all(fits(field, wanted_record.by_name[name]) for name, field in record.fields)
     return given == wanted

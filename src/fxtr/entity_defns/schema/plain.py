@@ -28,9 +28,9 @@ def to_plain(schema: Schema) -> Convert:
         case Nullable(inner):
             return _skipping_none(to_plain(inner))
         case ListOf(item):
-            return partial(_check_list, schema, to_plain(item))
+            return partial(check_list, schema, to_plain(item))
         case Struct(fields):
-            return partial(_check_struct, schema, {name: to_plain(part) for name, part in fields})
+            return partial(check_struct, schema, {name: to_plain(part) for name, part in fields})
 
 
 @lru_cache(maxsize=4096)
@@ -92,7 +92,7 @@ def _check_reference(schema: Ref, value: Any) -> bytes:
     )
 
 
-def _check_list(schema: ListOf, check: Convert, value: Any) -> list[Any]:
+def check_list(schema: ListOf, check: Convert, value: Any) -> list[Any]:
     if not isinstance(value, list | tuple):
         raise mismatch(schema, value, "Call .tolist() on it." if hasattr(value, "tolist") else "")
     items: list[Any] = []
@@ -104,7 +104,7 @@ def _check_list(schema: ListOf, check: Convert, value: Any) -> list[Any]:
     return items
 
 
-def _check_struct(schema: Struct, checks: dict[str, Convert], value: Any) -> dict[str, Any]:
+def check_struct(schema: Struct, checks: dict[str, Convert], value: Any) -> dict[str, Any]:
     if type(value) is not dict and not isinstance(value, Mapping):
         raise mismatch(schema, value)
     if value.keys() != checks.keys():

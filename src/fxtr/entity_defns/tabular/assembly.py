@@ -12,7 +12,7 @@ import msgspec
 
 from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.array.flat import flat_schemas, spread_fields
-from fxtr.entity_defns.array.packing import pack, transpose
+from fxtr.entity_defns.array.packing import transpose
 from fxtr.entity_defns.array.rows import SMALL, in_key_order
 from fxtr.entity_defns.errors import ArrayTypeError, Misfit
 from fxtr.entity_defns.schema import (
@@ -62,6 +62,8 @@ def _with_defaults(table: Table, request: Request) -> Request:
         return Request.of(stored, None, None)
     if request.dims is not None:
         return request
+    if table.index:
+        return replace(request, dims=table.index)
     name = _DEFAULT_KEY
     while matching_names(name, table.columns):
         name += "_key"
@@ -107,7 +109,7 @@ def _infer_type(table: Table, request: Request, sources: dict[str, Column]) -> A
     dims = tuple(Dim(n, int if non_null(schemas.pop(n, STR)) == INT else str) for n in names)
     if request.schema is None and list(schemas) == ["value"]:
         return ArrayType(dims, schemas["value"])
-    return ArrayType(dims, request.schema or Struct(tuple(schemas.items())))
+    return ArrayType(dims, request.schema or Struct.of(schemas))
 
 
 @contextmanager
@@ -122,7 +124,7 @@ def _naming(table: Table, column: str) -> Iterator[None]:
 def _content_keys(columns: list[Any], count: int) -> list[str]:
     """A digest of each row. Copies of a row are numbered, so that none is lost."""
     lists = [column if isinstance(column, list) else column.to_pylist() for column in columns]
-    encode, keys = msgspec.msgpack.Encoder().encode, []
+    encode, keys = msgspec.msgpack.Encoder(order="sorted").encode, []
     copies = Counter[str]()
     for row in transpose(lists, count):
         key = hashlib.sha256(encode(row)).hexdigest()[:16]
@@ -136,8 +138,9 @@ def _from_lists(array_type: ArrayType, columns: list[list[Any]], table: Table) -
     if (fields := spread_fields(array_type.schema)) is None:
         values = columns[width]
     else:
-        rows = transpose(columns[width:], table.count)
-        values = [dict(zip(fields, row, strict=True)) for row in rows]
+        by_name, names = dict(zip(fields, columns[width:], strict=True)), sorted(fields)
+        rows = transpose([by_name[name] for name in names], table.count)
+        values = [dict(zip(names, row, strict=True)) for row in rows]
     keys = transpose(columns[:width], table.count)
     return Array.from_plain(array_type, *in_key_order(array_type, keys, values, table.label))
 
@@ -145,13 +148,12 @@ def _from_lists(array_type: ArrayType, columns: list[list[Any]], table: Table) -
 def _from_arrow(array_type: ArrayType, columns: list[Any], table: Table) -> Array[Any]:
     import pyarrow.compute as pc
 
-    from fxtr.entity_defns.array.arrow import column_from_buffers, struct_column, table_of
+    from fxtr.entity_defns.array.arrow import array_table, struct_column
     from fxtr.entity_defns.array.tables import conform
+    from fxtr.entity_defns.query.columns import column_of
 
     def as_arrow(schema: Schema, column: Any) -> Any:
-        if not isinstance(column, list):
-            return column
-        return column_from_buffers(schema, table.count, pack(schema, column))
+        return column_of(column, schema) if isinstance(column, list) else column
 
     columns = list(map(as_arrow, flat_schemas(array_type).values(), columns))
     width = len(array_type.dims)
@@ -163,6 +165,5 @@ def _from_arrow(array_type: ArrayType, columns: list[Any], table: Table) -> Arra
         if isinstance(array_type.schema, Nullable):
             nulls = reduce(pc.and_, [part.is_null() for part in parts.values()])
         values = struct_column(parts, table.count, nulls)
-    keys = {f"d{index}": column for index, column in enumerate(columns[:width])}
-    rows = conform(array_type, table_of({**keys, "value": values}), table.label)
+    rows = conform(array_type, array_table(columns[:width], values), table.label)
     return Array.from_table(array_type, rows, trusted=True)

@@ -1,6 +1,6 @@
 """The columns of a table from outside, before they have a schema."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -26,6 +26,8 @@ class Table:
     label: RowLabel = row_number
     stored_type: ArrayType | None = None
     """The type of the array that the table was made from, if the table records it."""
+    index: tuple[str, ...] = ()
+    """The columns that hold the keys unless the user names others."""
 
 
 class BadCell(Misfit):
@@ -34,7 +36,7 @@ class BadCell(Misfit):
         self.position = position
 
 
-def convert_each(convert: Callable[[Any], Any], cells: Sequence[Any]) -> list[Any]:
+def convert_each(convert: Callable[[Any], Any], cells: Iterable[Any]) -> list[Any]:
     values: list[Any] = []
     try:
         for cell in cells:

@@ -3,7 +3,9 @@
 import datetime
 import importlib
 import math
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,7 +26,7 @@ from fxtr.entity_defns.schema import (
     non_null,
 )
 from fxtr.entity_defns.tabular import Column, Request, Table, ValueColumn, assemble
-from fxtr.entity_defns.tabular.arrow_tables import ArrowColumn, check_distinct, copied
+from fxtr.entity_defns.tabular.arrow_tables import ArrowColumn, check_distinct, copied, index_name
 
 MAX_GRID_CELLS = 200_000_000
 """xarray is dense, so sparse keys can ask for far more cells than there are rows."""
@@ -43,22 +45,37 @@ def from_pandas(frame: Any, request: Request) -> Array[Any]:
         frame = frame.to_frame("value")
     if not isinstance(frame, pandas.DataFrame):
         raise TypeError(f"Expected a pandas DataFrame or Series, got {type(frame).__name__}.")
-    levels = [name for name in frame.index.names if name is not None]
-    if levels and request.dims is None:
-        request = replace(request, dims=tuple(map(str, levels)))
-    pairs = [(n, frame.index.get_level_values(n)) for n in levels if n not in frame.columns]
-    pairs += frame.items()
+    index, pairs = [], list(frame.items())
+    for position, given in enumerate(frame.index.names):
+        keys = frame.index.get_level_values(position)
+        if name := index_name(given, position, frame.index.nlevels, keys.dtype.kind in "iu"):
+            index.append(name)
+            if given is None or given not in frame.columns:
+                pairs.append((name, keys))
     check_distinct([str(name) for name, _ in pairs])
-    return assemble(
-        Table({str(name): _column(cells) for name, cells in pairs}, len(frame)), request
-    )
+    columns = {str(name): _PandasColumn(cells) for name, cells in pairs}
+    return assemble(Table(columns, len(frame), index=tuple(index)), request)
 
 
-def _column(cells: Any) -> Column:
-    if cells.dtype != object:
-        return ArrowColumn(copied(pa.array(cells, from_pandas=True)))
-    pairs = zip(cells, cells.isna(), strict=True)
-    return ValueColumn([None if missing else _python_value(cell) for cell, missing in pairs])
+@dataclass
+class _PandasColumn:
+    """Read on first use, so that a column that the type leaves out may hold anything."""
+
+    cells: Any
+
+    @cached_property
+    def _column(self) -> Column:
+        if self.cells.dtype != object:
+            with suppress(pa.ArrowException):
+                return ArrowColumn(copied(pa.array(self.cells, from_pandas=True)))
+        pairs = zip(self.cells, self.cells.isna(), strict=True)
+        return ValueColumn([None if missing else _python_value(cell) for cell, missing in pairs])
+
+    def infer(self) -> Schema:
+        return self._column.infer()
+
+    def convert(self, schema: Schema) -> Any:
+        return self._column.convert(schema)
 
 
 def _python_value(cell: Any) -> Any:
@@ -69,7 +86,7 @@ def _python_value(cell: Any) -> Any:
         return [_python_value(item) for item in cell]
     if isinstance(cell, dict):
         return {name: _python_value(part) for name, part in cell.items()}
-    return cell
+    return None if isinstance(cell, float) and math.isnan(cell) else cell
 
 
 def to_pandas(array: Array[Any]) -> Any:

@@ -24,8 +24,7 @@ class Request:
     @staticmethod
     def of(type: Any, dims: Sequence[str] | None, content_key: str | None) -> "Request":
         names = None if dims is None else tuple(as_names(dims))
-        has_dims = isinstance(type, ArrayType | tuple | list | str)
-        if not has_dims and (type is None or names is not None or content_key):
+        if not isinstance(type, ArrayType | tuple | list | str):
             if content_key and content_key not in (names or ()):
                 names = (*(names or ()), content_key)
             return Request(None, None if type is None else as_schema(type), names, content_key)
@@ -45,6 +44,14 @@ class Request:
         names = flat_schemas(ArrayType(dims, self.schema)) if self.schema else self.dims or ()
         return dict.fromkeys(name for name in names if name != self.content_key).keys()
 
+    def needs(self, column: str) -> bool:
+        """Whether a column may be used, so that a reader can pass over the others."""
+        return self.schema is None or normal_name(column) in self._normal_wanted
+
+    @cached_property
+    def _normal_wanted(self) -> set[str]:
+        return set(map(normal_name, self.wanted))
+
     def is_key(self, column: str) -> bool:
         if column in self.wanted:
             return column in (self.dims or ())
@@ -55,10 +62,10 @@ def matching_names(name: str, available: Collection[str]) -> list[str]:
     """`name` itself if it is there, else those that differ only in case, spaces, `_` or `-`."""
     if name in available:
         return [name]
-    wanted = _normal(name)
-    return [other for other in available if _normal(other) == wanted]
+    wanted = normal_name(name)
+    return [other for other in available if normal_name(other) == wanted]
 
 
 @lru_cache(maxsize=100_000)
-def _normal(name: str) -> str:
+def normal_name(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", name.strip().casefold())
