@@ -13,7 +13,7 @@ from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.codec import encode_entity
 from fxtr.experiment.storage import EntityStorage, Objects
 from fxtr.experiment.workflows import Workflow
-from fxtr.project import cache_entries, project_arrays, signals
+from fxtr.project import archives, cache_entries, project_arrays, signals
 from fxtr.project.cache_entries import CacheEntry
 from fxtr.project.errors import JobNotFinishedError, JobNotFoundError, ProjectClientError
 from fxtr.project.jobs import Job, JobID, JobStatus
@@ -27,7 +27,7 @@ from fxtr.project.launches import (
 )
 from fxtr.project.plans import Plan, read_plan
 from fxtr.project.project_arrays import ArraySnapshot
-from fxtr.project.settings import Project
+from fxtr.project.settings import PathLike, Project
 from fxtr.runner.guard import Guard
 from fxtr.runner.job_run import JobRun
 from fxtr.runner.journal import SavingJournal
@@ -187,6 +187,16 @@ class ProjectClient(EntityStorage):
     async def list_jobs(self) -> list[Job]:
         """Newest first."""
         return [Job(self._store, row) for row in self._store.jobs.find()]
+
+    async def export_job(self, job_id: object, path: PathLike) -> None:
+        """Write one file with the job, its code and all that it reaches."""
+        await asyncio.to_thread(archives.export_job, Job.find(self._store, job_id), path)
+
+    async def import_job(self, path: PathLike, *, adopt_cache: bool = False) -> Job:
+        """Add an exported job. With `adopt_cache`, its results also fill gaps in the cache."""
+        return await asyncio.to_thread(
+            archives.import_job, self._store, path, adopt_cache=adopt_cache
+        )
 
     async def list_cache_entries(
         self,

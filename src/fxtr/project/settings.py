@@ -1,5 +1,6 @@
 """Finding a project, its settings and its store."""
 
+import hashlib
 import os
 import sys
 import sysconfig
@@ -14,10 +15,16 @@ from msgspec import Meta, field
 
 from fxtr.experiment.steps import ExecutorName
 from fxtr.project.errors import ProjectClientError
+from fxtr.store.database import Database
+from fxtr.store.postgres_url import PostgresURL
 from fxtr.store.sqlite import SQLite
 from fxtr.store.store import Store
 
 PathLike = str | os.PathLike[str]
+
+LOCAL_FILE = "fxtr.local.toml"
+URL_VARIABLE = "FXTR_DATABASE_URL"
+SCHEMA_VARIABLE = "FXTR_DATABASE_SCHEMA"
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -29,6 +36,20 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     rerun_freely_cost: Annotated[float, Meta(ge=0)] = 1.0
     max_concurrency: Annotated[int, Meta(ge=1)] | None = None
     executor: ExecutorName | None = None
+
+
+class SharedDatabase(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    url: str = ""
+    schema: str = "fxtr"  # {folder} stands for a digest of the project's path
+
+    def __repr__(self) -> str:  # the URL may hold a password
+        return f"SharedDatabase(schema={self.schema!r})"
+
+
+class LocalSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """`fxtr.local.toml`: what differs between checkouts of one project."""
+
+    database: SharedDatabase = SharedDatabase()
 
 
 @dataclass(frozen=True)
@@ -68,16 +89,57 @@ class Project:
         for module in self.settings.modules:
             import_module(module)
 
+    def shared_database(self) -> SharedDatabase | None:
+        """The PostgreSQL database that the environment or `fxtr.local.toml` names, if any."""
+        path = self.directory / LOCAL_FILE
+        try:
+            saved = msgspec.convert(read_toml(path), LocalSettings).database
+        except msgspec.ValidationError as error:
+            raise ProjectClientError(
+                f"{path} is not valid: {error}. It has a table [database], with url and schema."
+                " To write it anew: fxtr init --database-url URL"
+            ) from None
+        url = os.environ.get(URL_VARIABLE) or saved.url
+        schema = os.environ.get(SCHEMA_VARIABLE) or saved.schema
+        return SharedDatabase(url, schema) if url else None
+
     def open_store(self, *, create: bool = True) -> Store:
+        if shared := self.shared_database():
+            return self.open_shared_store(shared, create=create)
         path = self.home / "store.sqlite"
         if not path.exists():
             if not create:
-                raise ProjectClientError(
-                    f"No job has run in {self.directory}. Change to the folder of your script, or"
-                    " launch one."
-                )
+                raise self._no_job_error("")
             self._make_home()
-        return Store(SQLite(path), self.home / "locks", self.settings.stale_after)
+        return self._store(SQLite(path))
+
+    def open_shared_store(self, shared: SharedDatabase, *, create: bool = True) -> Store:
+        url = PostgresURL.parse(shared.url)
+        try:
+            from fxtr.store.postgres import PostgreSQL
+        except ImportError:
+            raise ProjectClientError(
+                'A PostgreSQL store needs psycopg. Install it with: pip install "psycopg[binary]"'
+            ) from None
+        folder = hashlib.sha256(os.fsencode(self.directory)).hexdigest()[:12]
+        schema = shared.schema.replace("{folder}", folder)
+        database = PostgreSQL(url, schema, freeze_seconds=self.settings.stale_after)
+        if create:
+            database.create_schema()
+        elif not database.has_table(database, "jobs"):
+            raise self._no_job_error(f", whose store is {database.description}")
+        if not self.home.exists():
+            self._make_home()
+        return self._store(database)
+
+    def _store(self, database: Database) -> Store:
+        return Store(database, self.home / "locks", self.settings.stale_after)
+
+    def _no_job_error(self, about_store: str) -> ProjectClientError:
+        return ProjectClientError(
+            f"No job has run in {self.directory}{about_store}. Change to the folder of your script,"
+            " or launch one."
+        )
 
     def _make_home(self) -> None:
         try:

@@ -18,8 +18,8 @@ class ProjectArrays:
     def versions(self, name: str | None = None) -> list[ArrayVersion]:
         """Of one array or of all, by name and oldest first."""
         where, parameters = ("", []) if name is None else ("WHERE name = ?", [name])
-        sql = f"SELECT * FROM arrays {where} ORDER BY name, version"
-        return [ArrayVersion(*row) for row in self._database.execute(sql, parameters)]
+        rows = self._database.execute(f"SELECT * FROM arrays {where}", parameters)
+        return [ArrayVersion(*row) for row in sorted(rows)]  # databases differ in how text sorts
 
     def add_version(self, name: str, version: int, array: Array[Any]) -> bool:
         """False if someone else saved that version first."""

@@ -1,7 +1,8 @@
 """The step cache: batches of calls, found by site."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 from fxtr.store.database import Database, Row, Session
 from fxtr.store.records import Batch, Entries, Recipe, pack, unpack
@@ -26,8 +27,7 @@ class Cache:
         return list(map(_batch, self._database.execute(sql, [site, after])))
 
     def batches(self, ids: Iterable[int]) -> dict[int, Batch]:
-        sql = f"SELECT id, {_COLUMNS} FROM batches WHERE id IN ({{}})"
-        return {row[0]: _batch(row) for row in self._database.for_each(sql, ids)}
+        return {batch.id: batch for batch in read_batches(self._database, ids)}
 
     def entries(self, ids: Iterable[int]) -> dict[int, Entries]:
         rows = self._database.for_each("SELECT id, entries FROM batches WHERE id IN ({})", ids)
@@ -49,22 +49,92 @@ class Cache:
         )
 
     def set_cleared(self, rows: Mapping[int, Collection[int]], cleared: bool) -> int:
-        """Take rows of batches out of the cache, or put them back. Returns how many changed."""
+        """Take rows of batches out of the cache, or put them back. Returns how many changed.
+
+        A row stays out if the cache has another answer to its request.
+        """
 
         def work(session: Session) -> int:
-            changed = 0
-            for id, packed in session.for_each(
-                "SELECT id, cleared FROM batches WHERE id IN ({})", rows
-            ):
-                before = set(_cleared(packed))
-                after = before.union(rows[id]) if cleared else before.difference(rows[id])
+            changed, vacancies = 0, Vacancies(session)
+            for batch in sorted(read_batches(session, rows), key=lambda batch: batch.site):
+                before = set(batch.cleared)
+                if cleared:
+                    after = before.union(rows[batch.id])
+                elif wanted := before.intersection(rows[batch.id]):
+                    [(_, entries)] = stream_entries(session, [batch.id])
+                    requests = {row: entries.requests[row] for row in wanted}
+                    after = before.difference(vacancies.fill(batch.site, batch.recipe, requests))
+                else:
+                    continue
                 if after != before:
                     changed += len(after ^ before)
                     update = "UPDATE batches SET cleared = ? WHERE id = ?"
-                    session.execute(update, [pack(sorted(after)) if after else None, id])
+                    session.execute(update, [pack(sorted(after)) if after else None, batch.id])
             return changed
 
         return self._database.write(work)
+
+
+class Vacancies:
+    """The requests that the cache cannot answer, within one transaction and a site at a time."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._site = ""
+        self._answered: dict[str, set[bytes]] = {}  # by recipe identity
+        self._identities: dict[bytes, str] = {}
+
+    def fill(self, site: str, recipe: bytes, requests: Mapping[int, bytes]) -> list[int]:
+        """The rows whose requests have no answer. From now on they count as answered."""
+        if site != self._site:
+            self._site, self._answered = site, self._read(site)
+        identity = self._identity(recipe)
+        taken = [self._answered.get(each, set()) for each in self._accepted_by(identity)]
+        rows = [row for row, asked in requests.items() if not any(asked in each for each in taken)]
+        self._answered.setdefault(identity, set()).update(requests[row] for row in rows)
+        return rows
+
+    def _read(self, site: str) -> dict[str, set[bytes]]:
+        sql = f"SELECT id, {_COLUMNS} FROM batches WHERE site = ? AND failed = 0"
+        batches = {row[0]: _batch(row) for row in self._session.execute(sql, [site])}
+        answered: dict[str, set[bytes]] = {}
+        for id, entries in stream_entries(self._session, batches):
+            cleared = set(batches[id].cleared)
+            answered.setdefault(self._identity(batches[id].recipe), set()).update(
+                request for row, request in enumerate(entries.requests) if row not in cleared
+            )
+        return answered
+
+    def _identity(self, recipe: bytes) -> str:
+        if recipe not in self._identities:
+            [(_, data)] = self._session.stream("recipes", "data", [recipe])
+            self._identities[recipe] = unpack(data, Recipe).identity
+        return self._identities[recipe]
+
+    def _accepted_by(self, identity: str) -> set[str]:
+        return {identity, *equivalents_of(identity, self._equivalents)}
+
+    @cached_property
+    def _equivalents(self) -> list[tuple[str, str]]:
+        return self._session.execute("SELECT old, new FROM equivalents")
+
+
+def equivalents_of(identity: str, pairs: Collection[tuple[str, str]]) -> frozenset[str]:
+    """The other recipe identities whose results one may reuse."""
+    found = {identity}
+    while more := {each for pair in pairs if not found.isdisjoint(pair) for each in pair} - found:
+        found |= more
+    return frozenset(found - {identity})
+
+
+def read_batches(session: Session, ids: Iterable[int]) -> list[Batch]:
+    sql = f"SELECT id, {_COLUMNS} FROM batches WHERE id IN ({{}})"
+    return list(map(_batch, session.for_each(sql, ids)))
+
+
+def stream_entries(session: Session, ids: Iterable[int]) -> Iterator[tuple[int, Entries]]:
+    for id, packed in session.stream("batches", "entries", ids):
+        yield id, unpack(packed, Entries)
 
 
 def recipe_row(recipe: Recipe) -> tuple[bytes, bytes]:

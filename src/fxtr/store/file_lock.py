@@ -9,13 +9,24 @@ from pathlib import Path
 
 import apsw
 
+from fxtr.store.database import StoreError
+
+_PROBE_MILLISECONDS = 5000  # `is_locked` holds the file for an instant
+
 
 class FileLock:
     def __init__(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
         self._path = path
-        self._connection = apsw.Connection(str(path))
-        self._connection.execute("PRAGMA journal_mode = off; BEGIN EXCLUSIVE").fetchall()
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._connection = apsw.Connection(str(path))
+            self._connection.set_busy_timeout(_PROBE_MILLISECONDS)
+            self._connection.execute("PRAGMA journal_mode = off; BEGIN EXCLUSIVE").fetchall()
+        except (OSError, apsw.Error) as error:
+            raise StoreError(
+                f"A lock cannot be made in {path.parent} ({error}). Work in a folder that you can"
+                " write to, on a disk with free space."
+            ) from None
 
     def release(self) -> None:
         self._connection.close()

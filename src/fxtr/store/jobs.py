@@ -22,6 +22,12 @@ from fxtr.store.records import (
 class JobBusyError(StoreError):
     """Another process is running the job."""
 
+    def __init__(self, owner: Owner) -> None:
+        super().__init__(
+            f"Job {owner.job[:8]} is running in process {owner.process} on {owner.host}. Wait for"
+            f" it, or stop it with: fxtr jobs cancel {owner.job[:8]}"
+        )
+
 
 class Jobs:
     def __init__(self, database: Database, owners: Owners) -> None:
@@ -42,23 +48,27 @@ class Jobs:
         """Take a job for another attempt."""
         sql = (
             "UPDATE jobs SET attempt = attempt + 1, cancelled = 0, outcome = NULL, running = NULL,"
-            " spec = ? WHERE id = ?"
+            " spec = ? WHERE id = ? RETURNING id"
         )
-        return self._take(id, lambda session: session.execute(sql, [pack(spec), id]))
+
+        def work(session: Session) -> None:
+            if not session.execute(sql, [pack(spec), id]):
+                raise StoreError(f"Job {id[:8]} has just been deleted. Launch it anew.")
+
+        return self._take(id, work)
 
     def _take(self, id: str, prepare: Callable[[Session], object]) -> Owner:
         owner = self._owners.new(id)
 
-        def work(session: Session) -> None:
-            if rival := self._owners.enter(session, owner):
-                raise JobBusyError(
-                    f"Job {id[:8]} is running in process {rival.process} on {rival.host}. Wait for"
-                    f" it, or stop it with: fxtr jobs cancel {id[:8]}"
-                )
-            prepare(session)
+        def work(session: Session) -> Owner | None:
+            rival = self._owners.enter(session, owner)
+            if rival is None:
+                prepare(session)
+            return rival
 
         try:
-            self._database.write(work)
+            if rival := self._owners.outlast(work):
+                raise JobBusyError(rival)
         except BaseException:
             self._owners.leave(owner)
             raise
@@ -108,13 +118,15 @@ class Jobs:
     def delete(self, ids: Collection[str]) -> None:
         """Forget jobs. The results that they computed stay in the cache."""
 
-        def work(session: Session) -> None:
-            for id in self._owners.live_jobs(session).intersection(ids):
-                raise JobBusyError(f"Job {id[:8]} is running. First: fxtr jobs cancel {id[:8]}")
+        def work(session: Session) -> Owner | None:
+            if rival := self._owners.clear(session, ids):
+                return rival
             for table, column in (("records", "job"), ("nodes", "job"), ("jobs", "id")):
                 session.for_each(f"DELETE FROM {table} WHERE {column} IN ({{}})", ids)
+            return None
 
-        self._database.write(work)
+        if rival := self._owners.outlast(work):
+            raise JobBusyError(rival)
 
 
 def _job(row: Row, alive: bool) -> JobRow:

@@ -1,6 +1,7 @@
 """What the store holds. docs/store.md describes the format; changing it needs a migration."""
 
 import zlib
+from collections.abc import Sequence
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -87,6 +88,14 @@ class Entries(Struct, array_like=True):
 
     def keys(self) -> list[bytes]:
         return [request.partition(b"\0")[0] for request in self.requests]
+
+    def only(self, rows: Sequence[int]) -> "Entries":
+        return Entries(
+            [self.requests[row] for row in rows],
+            [self.results[row] for row in rows],
+            [self.microseconds[row] for row in rows],
+            {new: self.notes[row] for new, row in enumerate(rows) if row in self.notes},
+        )
 
 
 class Batch(Struct):

@@ -6,6 +6,10 @@ from fxtr.store.database import Database, Session, StoreError
 MIGRATIONS = [
     """
     CREATE TABLE objects (id {blob} PRIMARY KEY, data {blob} NOT NULL);
+    CREATE TABLE loans (
+        holder TEXT NOT NULL, object {blob} NOT NULL, saved {float} NOT NULL,
+        PRIMARY KEY (holder, object)
+    );
     CREATE TABLE recipes (id {blob} PRIMARY KEY, data {blob} NOT NULL);
     CREATE TABLE equivalents (old TEXT NOT NULL, new TEXT NOT NULL, PRIMARY KEY (old, new));
     CREATE TABLE batches (

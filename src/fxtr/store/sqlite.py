@@ -1,5 +1,6 @@
 """The embedded store: one SQLite file."""
 
+import os
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -8,15 +9,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import apsw
+import psutil
 
-from fxtr.store.database import Database, Row, Session, StoreError
+from fxtr.store.database import BUSY_SECONDS, Database, Row, Session, StoreError
 
 T = TypeVar("T")
 
-_BUSY_SECONDS = 600
-_MOUNTS = Path("/proc/self/mounts")
 _NETWORK_FILE_SYSTEM = re.compile(
-    r"nfs|cifs|smb|afs|9p|ceph|lustre|gpfs|beegfs|glusterfs|wekafs|panfs|virtiofs|fuse\."
+    r"nfs|cifs|smb|afs|9p|ceph|lustre|gpfs|beegfs|glusterfs|wekafs|panfs|virtiofs|vboxsf|ocfs2|gfs2"
+    r"|afpfs|webdav|macfuse|fuse(?!blk)"
 )
 
 
@@ -29,6 +30,9 @@ class _SQLiteSession(Session):
 
 
 class SQLite(Database):
+    now = "unixepoch('subsec')"
+    up_since = "0"
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.description = str(path)
@@ -37,8 +41,10 @@ class SQLite(Database):
             "blob": "BLOB",
             "float": "REAL",
         }
-        # A write-ahead log needs memory shared by all writers, which two hosts do not have.
-        self._journal_mode = "delete" if is_on_network(path) else "wal"
+        self._on_network = is_on_network(path)
+        self._read_only = path.exists() and not all(
+            os.access(each, os.W_OK) for each in (path, path.parent)
+        )
         self._idle: list[_SQLiteSession] = []
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
@@ -77,38 +83,51 @@ class SQLite(Database):
             try:
                 yield session
             finally:
-                self._idle.append(session)
+                if self._read_only:  # its owner may start writing, which it would not notice
+                    session.connection.close()
+                else:
+                    self._idle.append(session)
         except apsw.Error as error:
             raise StoreError(f"The store {self.path} {_explain(error)}") from error
 
     def _connect(self) -> _SQLiteSession:
-        connection = apsw.Connection(str(self.path))
-        connection.set_busy_timeout(_BUSY_SECONDS * 1000)
-        deadline = time.monotonic() + _BUSY_SECONDS
-        while True:
+        connection = self._open_to_read() if self._read_only else apsw.Connection(str(self.path))
+        connection.set_busy_timeout(BUSY_SECONDS * 1000)
+        if not self._read_only:
+            self._choose_journal(connection)
+            connection.pragma("synchronous", "extra")
+        return _SQLiteSession(connection)
+
+    def _open_to_read(self) -> apsw.Connection:
+        # With no writer at work there is no log, and an ordinary reader would have to make one.
+        at_rest = not any(Path(f"{self.path}-{log}").exists() for log in ("wal", "journal"))
+        uri = f"{self.path.absolute().as_uri()}?immutable={at_rest:d}"
+        return apsw.Connection(uri, flags=apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI)
+
+    def _choose_journal(self, connection: apsw.Connection) -> None:
+        """A write-ahead log needs memory shared by all writers, which two hosts do not have.
+
+        A store that has given it up never goes back: to its file server, the drive looks local.
+        """
+        deadline = time.monotonic() + BUSY_SECONDS
+        while self._on_network or not connection.pragma("page_count"):
             try:
-                connection.pragma("journal_mode", self._journal_mode)
-                break
+                connection.pragma("journal_mode", "delete" if self._on_network else "wal")
+                return
             except apsw.BusyError:  # changing the mode ignores the busy timeout
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
-        connection.pragma("synchronous", "full")
-        return _SQLiteSession(connection)
 
 
 def is_on_network(path: Path) -> bool:
-    if path.drive.startswith("\\\\"):
+    real = path.resolve()  # which on Windows turns a mapped drive into its share
+    if real.drive.startswith("\\\\"):
         return True
-    if not _MOUNTS.exists():
-        return False
-    real, kind, longest = path.resolve(), "", 0
-    for line in _MOUNTS.read_text(errors="replace").splitlines():
-        _, point, file_system, *_ = line.split()
-        point = point.replace("\\040", " ")
-        if len(point) >= longest and real.is_relative_to(point):
-            kind, longest = file_system, len(point)
-    return _NETWORK_FILE_SYSTEM.match(kind) is not None
+    mounts = [m for m in psutil.disk_partitions(all=True) if real.is_relative_to(m.mountpoint)]
+    # Of mounts at one point, the last hides the others.
+    nearest = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
+    return nearest is not None and _NETWORK_FILE_SYSTEM.match(nearest.fstype) is not None
 
 
 def _explain(error: apsw.Error) -> str:
@@ -116,8 +135,10 @@ def _explain(error: apsw.Error) -> str:
         return f"cannot be written ({error}): the disk may be full. Free some space, then resume."
     if isinstance(error, apsw.CorruptError | apsw.NotADBError):
         return f"is damaged ({error}). Restore it from a backup, or move it away to start afresh."
-    if isinstance(error, apsw.CantOpenError | apsw.ReadOnlyError | apsw.PermissionsError):
+    if isinstance(error, apsw.ReadOnlyError):
+        return "is read-only. Copy the project to a folder that you can write to."
+    if isinstance(error, apsw.CantOpenError | apsw.PermissionsError):
         return f"cannot be opened ({error}). Check the permissions of its folder."
     if isinstance(error, apsw.BusyError):
-        return f"stayed locked for {_BUSY_SECONDS} s. Close the program that is holding it."
+        return f"stayed locked for {BUSY_SECONDS} s. Close the program that is holding it."
     return f"failed: {error}"

@@ -22,4 +22,5 @@ class Store:
         self.arrays = ProjectArrays(database)
 
     def close(self) -> None:
+        self.objects.end_loans()
         self.database.close()
