@@ -8,6 +8,7 @@ from fxtr import Array, ArrayHandle, ScalarHandle, llm, stats
 
 MODELS = {"small": 45, "medium": 68, "large": 88}  # how often each is right, in percent
 PROMPTS = {"direct": "Give only the final answer.", "steps": "Work step by step, then answer."}
+POWER = 2
 
 
 def multiply(a: int, b: int) -> int:
@@ -104,7 +105,7 @@ def inputs(cases=40, *, broken=False, prompts=PROMPTS):
 @fxtr.step
 def square(number: int) -> int:
     """Square one number."""
-    return number * number
+    return number**POWER
 
 
 @fxtr.step

@@ -30,21 +30,22 @@ def call_inputs(job: Job, call: CallRecord) -> list[CallInput]:
     types = call.recipe.arguments
     tokens = dict(zip(sorted(types), cells.split_tokens(call.request, len(types)), strict=True))
     return [
-        CallInput(each.name, each.source, _confirmed(job, each, types[each.name], token))
-        for each in inputs_at(job, call.node, call.key)
-        if (token := tokens.get(each.name))
+        _received(job, call, name, types[name], tokens[name])
+        for name in call.node.info.inputs
+        if name in types
     ]
 
 
 def inputs_at(job: Job, node: Node, key: Key) -> list[CallInput]:
     """What the graph gives a step or child workflow at a key."""
-    return [_input(job, node, key, name) for name in node.info.inputs]
+    return [_input(job, node, key, name, _source(job, node, name)) for name in node.info.inputs]
 
 
 def value_in_run(job: Job, node: Node, run: Key) -> Array[Any] | None:
     """A node's array under the key of one run: of the workflow that has it, or of its own."""
     if node.info.kind == "input" and node.parent is not None and node.info.inputs:
-        return _input(job, node.parent, run, node.info.name).value
+        name = node.info.name
+        return _input(job, node.parent, run, name, _source(job, node, name)).value
     array = job.finished_rows(node)
     if array is None or (own := node.own_type) is None:
         return None
@@ -82,8 +83,30 @@ def _as_python(scalar: Any) -> Any:
     return scalar.as_py()
 
 
-def _input(job: Job, node: Node, key: Key, name: str) -> CallInput:
-    source = next(each for each in job.nodes() if each.info.id == node.info.inputs[name])
+def _source(job: Job, node: Node, name: str) -> Node:
+    return next(each for each in job.nodes() if each.info.id == node.info.inputs[name])
+
+
+def _received(job: Job, call: CallRecord, name: str, type_text: str, token: bytes) -> CallInput:
+    """The graph describes a mapped workflow's first run. Others may read another of its nodes."""
+    source = _source(job, call.node, name)
+    siblings = [
+        each
+        for each in job.nodes()
+        if each.info.parent == source.info.parent and each.info.type == source.info.type
+    ]
+    is_mapped = call.node.key_length > call.node.info.call_dims
+    for each in [source, *(siblings if is_mapped else ())]:
+        found = _input(job, call.node, call.key, name, each).value
+        if found is not None and (value := _confirmed(found, type_text, token)) is not None:
+            return CallInput(name, each, value)
+    if source.type is None or cells.is_digest(token) or not type_text.startswith("[]"):
+        return CallInput(name, source, None)
+    scalar = ArrayType((), source.type.schema)  # a short value is its own token
+    return CallInput(name, source, cells.cell_array(scalar, token, job.store.objects))
+
+
+def _input(job: Job, node: Node, key: Key, name: str, source: Node) -> CallInput:
     outer = node.key_length - node.info.call_dims
     whole = value_in_run(job, source, key[:outer])
     if whole is None or node.own_type is None:
@@ -93,22 +116,12 @@ def _input(job: Job, node: Node, key: Key, name: str) -> CallInput:
     return CallInput(name, source, rows_at(whole, fixed))
 
 
-def _confirmed(job: Job, found: CallInput, type_text: str, token: bytes) -> Array[Any] | None:
-    """The graph describes the first run of a mapped workflow, and others may be wired otherwise."""
-    given = found.source.own_type
-    assert given is not None
+def _confirmed(found: Array[Any], type_text: str, token: bytes) -> Array[Any] | None:
+    """The value, with its dimensions as the step had them, if it is what the token stands for."""
     listed = f", {type_text[1:]}"
-    received = found.value.type.dims if found.value is not None else given.dims
-    if type_text.startswith("[]"):
-        received = ()
-    dims = tuple(sorted(received, key=lambda dim: listed.find(f", {dim}")))
-    type = ArrayType(dims, given.schema)
-    if not dims and not cells.is_digest(token):
-        return cells.cell_array(type, token, job.store.objects)
-    if found.value is None:
-        return None
-    value = cells.conform(found.value, type)
-    if len(value) > cells.INLINE_ROWS and str(type) != type_text:
+    dims = tuple(sorted(found.type.dims, key=lambda dim: listed.find(f", {dim}")))
+    value = cells.conform(found, ArrayType(dims, found.type.schema))
+    if len(value) > cells.INLINE_ROWS and str(value.type) != type_text:
         return value  # its token is the ID that it had under a wider type, which is not on record
     cell = cells.array_cell(value, lambda array: array.entity_id.raw)
     return value if token in (cell, cells.digest_token(cell)) else None

@@ -15,11 +15,12 @@ from fxtr.project.settings import Project
 from fxtr.project.tables import default_nodes
 from fxtr.viewer.app import STATIC, import_views
 from fxtr.viewer.data.cache import Cache
+from fxtr.viewer.data.scores import wide_score
 from fxtr.viewer.data.snapshot import Snapshot
 from fxtr.viewer.pages.failures import SHOWN_KEYS, troubles
 from fxtr.viewer.pages.jobs import overall
 from fxtr.viewer.pages.overview import result_of, whole_graph
-from fxtr.viewer.pages.rows import cards_of, mark_failures, worst_first_column
+from fxtr.viewer.pages.rows import cards_of, mark_failures
 from fxtr.viewer.render.tables import table_of
 from fxtr.viewer.render.templates import render
 from fxtr.viewer.render.values import Values
@@ -65,7 +66,7 @@ def _rows(job: Snapshot) -> dict[str, Any]:
     if not any(node.dims for node in nodes):
         return {"rows": None}
     sheet = job.wide_sheet(nodes)
-    score = worst_first_column(sheet, nodes)
+    score = wide_score(sheet.measures(), nodes)
     table = table_of(sheet, sheet.order(score)[:TABLE_ROWS])
     mark_failures(job, nodes, table)
     dims = sheet.array.type.dims

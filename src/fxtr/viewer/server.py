@@ -27,7 +27,7 @@ def serve(
     On any address but loopback, readers need the token in the link that is printed.
     """
     store = project.open_store(create=False)
-    with _listen(host, port) as listener:
+    with listen(host, port) as listener:
         viewer, access = Viewer(project, store), Access.for_host(host)
         name = socket.gethostname() if host in _EVERY_ADDRESS else host
         url = f"http://{f'[{name}]' if ':' in name else name}:{listener.getsockname()[1]}/"
@@ -53,7 +53,7 @@ def web_server(viewer: Viewer, access: Access) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
-def _listen(host: str, port: int | None) -> socket.socket:
+def listen(host: str, port: int | None) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     for candidate in [*DEFAULT_PORTS, 0] if port is None else [port]:
         try:

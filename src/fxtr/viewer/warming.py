@@ -12,6 +12,7 @@ from fxtr.store.store import Store
 from fxtr.viewer.data.cache import MAX_BYTES, Cache
 from fxtr.viewer.data.sheet import Sheet
 from fxtr.viewer.data.snapshot import Snapshot
+from fxtr.viewer.pages.comparison import CHOICES, compared, likeliest
 from fxtr.viewer.render.charts import plot_image
 
 _LARGE_ROWS = 20_000  # a smaller sheet sorts too quickly to be worth it
@@ -83,3 +84,7 @@ def _read_ahead(job: Snapshot) -> Iterator[None]:
         for descending in (False, True) if column.is_sortable else ():
             yield
             sheet.order(column, descending)
+    yield
+    others = [row for row in job.store.jobs.find(limit=CHOICES) if row.id != job.job_id]
+    if (row := likeliest(job, others)) and row.spec.workflow == job.workflow_name:
+        compared(Snapshot(job.store, row, job.cache), job)

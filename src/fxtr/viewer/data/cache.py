@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 MAX_BYTES = 1 << 30
-PATIENCE = 20  # what keeps changing is computed again after this many times its cost
+PATIENCE = 40  # what keeps changing is computed again after this many times its cost
 _ENTRY_BYTES = 4096
 _OUTDATED = object()
 

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -30,10 +31,10 @@ class CallIndex:
         self._store, self._node, self._type = store, node, node.type
         kinds = [pa.int64() if dim.kind is int else pa.large_string() for dim in node.type.dims]
         keys = _key_columns(records, kinds[: node.key_length])
-        numbers = np.concatenate([np.array(each.items, np.int64) for each in records] or [[]])
+        numbers = np.fromiter(chain.from_iterable(each.items for each in records), np.int64)
         order = key_order(keys, len(numbers))
         self._keys = [column.take(order) for column in keys]
-        self._numbers = numbers.astype(np.int64)[order]
+        self._numbers = numbers[order]
         self._batches = store.cache.batches(pc.unique(self._numbers >> ROW_BITS).to_pylist())
         failed = [id for id, batch in self._batches.items() if batch.failed]
         self.failed = np.isin(self._numbers >> ROW_BITS, failed)

@@ -28,7 +28,7 @@ def key_order(keys: Sequence[pa.Array], count: int) -> Positions:
     ranks = [ranked(column)[1] for column in keys]
     order = np.lexsort(ranks[::-1])
     differs = np.any([np.diff(each[order]) for each in ranks], axis=0)
-    return order[np.append(differs, True)]
+    return np.asarray(order[np.append(differs, True)])
 
 
 def as_mask(flags: pa.Array) -> Mask:

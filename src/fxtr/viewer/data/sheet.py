@@ -182,7 +182,7 @@ class Sheet:
             return conditions.truth(column.data, text)
         if column.is_key:
             keys, ranks = self.ranks(column)
-            return np.equal(ranks, pc.index(keys, conditions.read_key(text)).as_py())
+            return np.asarray(ranks == pc.index(keys, conditions.read_key(text)).as_py())
         if column.kind == "text" and text.startswith("="):
             return as_mask(pc.equal(column.data, text[1:]))
         return self._holds(column, text)

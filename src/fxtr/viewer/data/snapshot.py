@@ -12,12 +12,12 @@ from fxtr.experiment.addresses import Key, key_texts
 from fxtr.project.job_calls import CallRecord, FailureGroup, group_failures, read_call
 from fxtr.project.job_nodes import Node
 from fxtr.project.jobs import Job
-from fxtr.project.tables import columns_of
 from fxtr.store.records import JobRow
 from fxtr.store.store import Store
 from fxtr.viewer.data.cache import Cache
 from fxtr.viewer.data.call_index import CallIndex
-from fxtr.viewer.data.sheet import Sheet
+from fxtr.viewer.data.scores import node_of, wide_score
+from fxtr.viewer.data.sheet import Column, Sheet
 
 T = TypeVar("T")
 
@@ -69,15 +69,22 @@ class Snapshot(Job):
         return None if array is None else Sheet.of(array, self.cache, (self.job_id, node.info.id))
 
     def wide_sheet(self, nodes: Sequence[Node]) -> Sheet:
-        """`table`, with its columns in the order of the nodes."""
+        """`table`, with its columns in the order for reading."""
         name = ("table", *(node.info.id for node in nodes))
-        places = {(column.name,): at for at, column in enumerate(columns_of(nodes))}
-        return Sheet.of(
-            self.remember(name, partial(self.table, nodes)),
-            self.cache,
-            (self.job_id, name),
-            partial(sorted, key=lambda column: places[column.path[:1]]),
-        )
+        table = self.remember(name, partial(self.table, nodes))
+        return Sheet.of(table, self.cache, (self.job_id, name), partial(self._arranged, nodes))
+
+    def _arranged(self, nodes: Sequence[Node], columns: list[Column]) -> list[Column]:
+        """The score, the largest input (the cases), the steps, then the other inputs."""
+        given = [node for node in nodes if node.info.kind in ("input", "source")]
+        cases = max(given, key=lambda node: len(self.finished_rows(node) or ()), default=None)
+        score = wide_score(columns, nodes)
+
+        def place(column: Column) -> tuple[bool, bool, bool, int]:
+            node = node_of(column, nodes)
+            return column is not score, node is not cases, node in given, nodes.index(node)
+
+        return sorted(columns, key=place)
 
     def index(self, node: Node) -> CallIndex:
         def read() -> CallIndex:

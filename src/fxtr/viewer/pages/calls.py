@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from fxtr.core.entity_data import EntityID
 from fxtr.experiment.addresses import Address, Key, key_texts, parse_keys
 from fxtr.project.call_inputs import CallInput, call_inputs, inputs_at, value_in_run
 from fxtr.project.job_nodes import Node
@@ -15,7 +14,7 @@ from fxtr.viewer.data.snapshot import Snapshot
 from fxtr.viewer.errors import NotFound
 from fxtr.viewer.pages.explorer import Neighbours, neighbours
 from fxtr.viewer.pages.overview import SHOWN_LOG_LINES, workflow_logs
-from fxtr.viewer.pages.rows import Card
+from fxtr.viewer.pages.rows import Card, attachments
 from fxtr.viewer.pages.visit import Page, Visit, job_page
 from fxtr.viewer.urls import Url, array_url, call_url, job_url, key_text, slicing
 
@@ -42,9 +41,7 @@ def _step_call(visit: Visit, node: Node) -> Page:
     job, url, values = visit.job, visit.url, visit.values
     key = url.key(node.dims[: node.key_length])
     record = job.call(node, key)
-    attached = [EntityID(raw) for raw in record.notes.attachments]
-    returned = record.result.item() if record.result and not record.result.type.dims else None
-    attached = [each for each in attached if each != returned]
+    attached = attachments(record)
     whole = _rows_under(job, node, node, key)
     return job_page(
         "call.html",

@@ -12,15 +12,16 @@ from fxtr.experiment.addresses import Key
 from fxtr.project.diffs import JobDiff, NodeDiff, SymbolChange, compare
 from fxtr.project.job_nodes import Node
 from fxtr.store.records import JobRow
+from fxtr.viewer.data.scores import score_of
 from fxtr.viewer.data.sheet import Column, Sheet, estimate_first
 from fxtr.viewer.data.snapshot import Snapshot
-from fxtr.viewer.pages.explorer import Explorer, score_column
+from fxtr.viewer.pages.explorer import Explorer
 from fxtr.viewer.pages.visit import Download, Page, Visit, job_page
 from fxtr.viewer.render.tables import Table, table_of
 from fxtr.viewer.urls import Url, job_url, key_text
 
 CHOICES = 200
-SHOWN_ROWS = 16
+INPUT_ROWS, RESULT_ROWS = 4, 24
 KINDS = ("changed", "added", "removed")
 
 
@@ -54,11 +55,12 @@ class Comparison:
 def comparison(visit: Visit) -> Page | Download:
     job, url = visit.job, visit.url
     others = [row for row in visit.store.jobs.find(limit=CHOICES) if row.id != job.job_id]
-    if not (name := url.get("with") or _likeliest(job, others)):
+    default = likeliest(job, others)
+    if not (name := url.get("with") or (default and default.id)):
         return job_page("compare.html", job, others=[], old=None)
     old = visit.find_job(name)
     url = url.but({"with": old.short_id})  # so that links stay true when other jobs come
-    found = _compared(old, job)
+    found = compared(old, job)
     chosen, kind = _chosen(found, url)
     explorer = None
     if chosen is not None:
@@ -72,6 +74,7 @@ def comparison(visit: Visit) -> Page | Download:
         others=others if old.row in others else [old.row, *others],
         old=old,
         found=found,
+        inputs=_input_tables(old, job, found),
         result=_result_table(old, job, found),
         base=job_url(job.job_id, "compare").but({"with": old.short_id}),
         chosen=(chosen, kind),
@@ -79,7 +82,7 @@ def comparison(visit: Visit) -> Page | Download:
     )
 
 
-def _likeliest(job: Snapshot, others: list[JobRow]) -> str | None:
+def likeliest(job: Snapshot, others: list[JobRow]) -> JobRow | None:
     """The last job of the same workflow before this one, failing that any other."""
     ranked = sorted(
         others,
@@ -88,10 +91,10 @@ def _likeliest(job: Snapshot, others: list[JobRow]) -> str | None:
             row.spec.created > job.spec.created,
         ),
     )
-    return ranked[0].id if ranked else None
+    return ranked[0] if ranked else None
 
 
-def _compared(old: Snapshot, new: Snapshot) -> Comparison:
+def compared(old: Snapshot, new: Snapshot) -> Comparison:
     def read() -> Comparison:
         diff = compare(old, new)
         movements = [_movement(old, new, name, rows) for name, rows in diff.nodes.items()]
@@ -115,7 +118,11 @@ def _movement(old: Snapshot, new: Snapshot, name: str, diff: NodeDiff) -> Moveme
     counts = {kind: len(_rows(diff, kind)) for kind in KINDS}
     node = _node(new, name)
     before, after = old.sheet(_node(old, name)), new.sheet(node)
-    score = None if after is None or node.info.kind in ("input", "source") else score_column(after)
+    score = (
+        None
+        if after is None or node.info.kind in ("input", "source")
+        else score_of(after.measures())
+    )
     twin = None if before is None or score is None else before.columns.get(score.name)
     if score is None or twin is None or not twin.is_measure:
         return Movement(name, counts, diff.unchanged, None, None, None)
@@ -140,12 +147,28 @@ def _sheet(old: Snapshot, new: Snapshot, found: Comparison, name: str, kind: str
     return Sheet.of(kept, new.cache, key, _paired if kind == "changed" else estimate_first)
 
 
+def _input_tables(old: Snapshot, new: Snapshot, found: Comparison) -> list[tuple[str, str, Table]]:
+    """The first rows of each kind of change to each input."""
+    return [
+        (name, kind, table_of(sheet, sheet.order(None)[:INPUT_ROWS]))
+        for name in found.diff.inputs
+        for kind in (KINDS if name in found.diff.nodes else ())
+        if len(sheet := _sheet(old, new, found, name, kind))
+    ]
+
+
 def _result_table(old: Snapshot, new: Snapshot, found: Comparison) -> Table | None:
+    """How the score of a short result moved, key by key."""
     last = found.movements[-1] if found.movements else None
-    if last is None or _node(new, last.name).parent is not None or not last.counts["changed"]:
+    if (
+        last is None
+        or _node(new, last.name).parent
+        or not 0 < last.counts["changed"] <= RESULT_ROWS
+    ):
         return None
     sheet = _sheet(old, new, found, last.name, "changed")
-    return table_of(sheet, sheet.order(None)[:SHOWN_ROWS]) if len(sheet) <= SHOWN_ROWS else None
+    score = [c for c in sheet.measures() if ".".join(c.path[1:]) == last.measure]
+    return table_of(sheet, sheet.order(None), columns=[*sheet.keys, *score] if score else None)
 
 
 def _row_url(old: Snapshot, new: Snapshot, name: str, kind: str, key: Key) -> Url:
@@ -157,7 +180,8 @@ def _row_url(old: Snapshot, new: Snapshot, name: str, kind: str, key: Key) -> Ur
 def _paired(columns: list[Column]) -> list[Column]:
     """Each field that changed in some row: old, new and, for numbers, the difference."""
     fields: dict[tuple[str, ...], dict[str, Column]] = {}
-    for column in columns:
+    unpaired = estimate_first([replace(c, name=".".join(c.path[1:])) for c in columns])
+    for column in unpaired:
         fields.setdefault(column.path[1:], {})[column.path[0]] = column
     paired = []
     for path, sides in fields.items():

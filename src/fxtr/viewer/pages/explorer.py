@@ -9,6 +9,7 @@ from fxtr.experiment.addresses import Key
 from fxtr.viewer.data.columns import Positions
 from fxtr.viewer.data.conditions import spell_key
 from fxtr.viewer.data.pivot import AGGREGATES, PivotSpec, pivot
+from fxtr.viewer.data.scores import score_of
 from fxtr.viewer.data.sheet import Column, Selection, Sheet
 from fxtr.viewer.errors import BadRequest
 from fxtr.viewer.pages.visit import Download
@@ -22,7 +23,7 @@ FORMATS = ("csv", "jsonl", "parquet")
 INTERVALS = {"90": 0.9, "95": 0.95, "99": 0.99}
 NONE = "-"  # a choice of no dimension, as opposed to no choice
 _MAX_CHOICES = 100
-_SCORE_NAMES = ("score", "correct", "accuracy", "reward", "passed")
+_COMPARED_KEYS = 10
 _PIVOTING = ("down", "across", "of", "aggregate", "interval", "cluster")
 _PLOTTING = ("field", "x", "color", "facet")
 
@@ -139,13 +140,18 @@ class Explorer:
         return Selection(self.selection.search, self.selection.filters)
 
     def _pivot_spec(self) -> PivotSpec:
-        """What the reader did not choose: the smallest dimensions, clustered by the largest."""
+        """What the reader did not choose: dimensions of a few names, clustered by the largest."""
         sheet, get = self.sheet, self.url.get
         sliced = dict(self.selection.filters)
         sizes = {column: len(sheet.ranks(column)[0]) for column in sheet.keys}
-        # Samples and folds are numbered, and are rarely what a reader wants to compare.
-        free = sorted(sizes, key=lambda c: (c.name in sliced, c.kind != "text", sizes[c]))
-        free.sort(key=lambda column: not 1 < sizes[column] <= _MAX_CHOICES)
+
+        def preference(column: Column) -> tuple[bool, bool, bool, int]:
+            size = 1 if column.name in sliced else sizes[column]
+            is_many = size > _COMPARED_KEYS
+            # Samples and folds are numbered, and are rarely what a reader wants to compare.
+            return size == 1, is_many, column.kind != "text", size if is_many else -size
+
+        free = sorted(sizes, key=preference)
 
         def take(param: str, default: Column | None) -> Column | None:
             chosen = next((each for each in free if each.name == get(param)), default)
@@ -159,18 +165,11 @@ class Explorer:
         across = take("across", free[0] if free and sizes[free[0]] <= _MAX_CHOICES else None)
         cluster = take("cluster", max(free, key=sizes.__getitem__, default=None))
         measure = next((c for c in sheet.measures() if c.name == get("of")), None)
-        measure = measure or self.score or score_column(sheet)
+        measure = measure or self.score or score_of(sheet.measures())
         aggregate = get("aggregate") if get("aggregate") in AGGREGATES else "mean"
         aggregate = aggregate if measure else "count"
         confidence = INTERVALS.get(get("interval")) if aggregate == "mean" else None
         return PivotSpec(down or first, across, measure, aggregate, confidence, cluster)
-
-
-def score_column(sheet: Sheet, among: list[Column] | None = None) -> Column | None:
-    """The column that most likely says how well a row did."""
-    measures = sheet.measures() if among is None else among
-    named = (each for each in reversed(measures) if each.name.lower().endswith(_SCORE_NAMES))
-    return next(named, measures[0] if measures else None)
 
 
 def chart_of(

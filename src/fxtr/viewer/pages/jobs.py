@@ -7,14 +7,15 @@ import pyarrow.compute as pc
 from fxtr.entity_defns.display import cell_text
 from fxtr.runner.reasons import counted
 from fxtr.store.records import JobRow, Progress
+from fxtr.viewer.data.scores import score_of
 from fxtr.viewer.data.sheet import Sheet
 from fxtr.viewer.data.snapshot import Snapshot
-from fxtr.viewer.pages.explorer import PAGE_ROWS, score_column
+from fxtr.viewer.pages.explorer import PAGE_ROWS
 from fxtr.viewer.pages.visit import Page, Visit
-from fxtr.viewer.render.figures import number_format
+from fxtr.viewer.render.figures import number, number_format
 from fxtr.viewer.render.tables import table_of
 
-_LISTED_KEYS = 3
+_SUMMARY_ROWS = 24  # a longer result is taken to hold scores rather than their summary
 _HEADLINE_CHARACTERS = 90
 
 
@@ -65,8 +66,8 @@ def _search_text(row: JobRow) -> str:
 
 
 def _headline(result: Sheet) -> str:
-    """A single value, the few values of a measure, or their range."""
-    measure, rows = score_column(result), counted(len(result), "row")
+    """A single value, or the range or mean of the score."""
+    measure, rows = score_of(result.measures()), counted(len(result), "row")
     if not result.keys:
         table = table_of(result, result.order(None))
         cells = zip(table.columns, table.rows[0].cells, strict=True)
@@ -74,14 +75,10 @@ def _headline(result: Sheet) -> str:
     if measure is None or measure.data.null_count == len(result):
         return rows
     name, values = ".".join(measure.path), measure.data.cast("double", safe=False)
-    if len(result) <= _LISTED_KEYS and not values.null_count:
-        rounded = number_format(values.to_pylist())
-        keys = ("/".join(map(str, result.key(row))) for row in range(len(result)))
-        listed = (f"{key} {rounded(x)}" for key, x in zip(keys, values.to_pylist(), strict=True))
-        return f"{name}: {', '.join(listed)}".removeprefix(": ")
     low, high = pc.min_max(values).as_py().values()
-    if (low, high) == (0, 1):
-        mean = pc.mean(values).as_py()
-        return f"{name} mean {number_format([mean])(mean)} over {rows}".strip()
+    if len(result) > _SUMMARY_ROWS or low == high:
+        return f"{name} mean {number(pc.mean(values).as_py())} over {rows}".strip()
     rounded = number_format([low, high])
-    return f"{name} {rounded(low)} to {rounded(high)} over {rows}".strip()
+    keys = ("/".join(map(str, result.key(pc.index(values, end).as_py()))) for end in (low, high))
+    ends = (f"{rounded(end)} ({key})" for end, key in zip((low, high), keys, strict=True))
+    return f"{name} {' to '.join(ends)}".strip()

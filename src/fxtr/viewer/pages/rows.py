@@ -5,21 +5,25 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
+from fxtr.core.entity_data import EntityID
 from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.schema import Dim
 from fxtr.experiment.addresses import Key
 from fxtr.project.call_inputs import rows_at
+from fxtr.project.job_calls import CallRecord
 from fxtr.project.job_nodes import Node
-from fxtr.project.tables import columns_of, default_nodes
+from fxtr.project.tables import default_nodes
 from fxtr.store.records import Failure
-from fxtr.viewer.data.sheet import Column, Sheet
+from fxtr.viewer.data.scores import node_of, wide_score
 from fxtr.viewer.data.snapshot import Snapshot
 from fxtr.viewer.errors import NotFound
-from fxtr.viewer.pages.explorer import Explorer, neighbours, score_column
+from fxtr.viewer.pages.explorer import Explorer, neighbours
 from fxtr.viewer.pages.visit import Download, Page, Visit, job_page
 from fxtr.viewer.render.tables import Cell, Table
 from fxtr.viewer.render.values import Values
 from fxtr.viewer.urls import Url, array_url, call_url, job_url, key_text, slicing
+
+_SHOWN_ATTACHMENTS = 3
 
 
 @dataclass
@@ -30,6 +34,7 @@ class Card:
     href: Url
     value: Markup | None
     failure: Failure | None = None
+    attached: Sequence[Markup] = ()
     earlier: Markup | None = None  # its value in another job, if that differs
 
 
@@ -42,7 +47,7 @@ def rows(visit: Visit) -> Page | Download:
     explorer = Explorer(job.wide_sheet(nodes), url, lambda key: row_url.but(key=key_text(key)))
     if download := explorer.download(f"{job.short_id}-rows"):
         return download
-    explorer.score = worst_first_column(explorer.sheet, nodes)
+    explorer.score = wide_score(explorer.sheet.measures(), nodes)
     if explorer.mode == "table":
         mark_failures(job, nodes, explorer.table)
     return job_page("rows.html", job, explorer=explorer, grains=_grains(job))
@@ -62,17 +67,18 @@ def row(visit: Visit) -> Page:
         raise NotFound("There are no rows here yet.")
     dims = sheet.array.type.dims
     key = url.key(dims)
-    if sheet.find(key) is None:
-        raise NotFound(f"There is no row with the key {key_text(key)}.")
     other = visit.find_job(url.get("with")) if url.get("with") else None
     nodes = [node for node in _fitting(job, dims) if node not in own] + own
     nodes.sort(key=lambda node: (node.parent is None, job.nodes().index(node)))
+    cards = cards_of(job, nodes, dict(zip(dims, key, strict=True)), visit.values, other)
+    if all(card.value is None and card.failure is None for card in cards):
+        raise NotFound(f"There is no row with the key {key_text(key)}.")
     return job_page(
         "row.html",
         job,
         dims=dims,
         key=key,
-        cards=cards_of(job, nodes, dict(zip(dims, key, strict=True)), visit.values, other),
+        cards=cards,
         other=other,
         place=None if other else neighbours(sheet, url.selection, key),
         back=back.but(url.selecting),
@@ -87,21 +93,11 @@ def chosen_nodes(job: Snapshot, url: Url) -> list[Node]:
     return default_nodes(job)
 
 
-def worst_first_column(sheet: Sheet, nodes: Sequence[Node]) -> Column | None:
-    """The likeliest score among the results of the steps with the most dimensions."""
-    steps = [node for node in nodes if node.info.kind in ("step", "workflow")]
-    measured = [
-        [each for each in sheet.measures() if _node_of(each, nodes) is node]
-        for node in sorted(steps, key=lambda node: len(node.dims))
-    ]
-    return score_column(sheet, next(filter(None, reversed(measured)), []))
-
-
 def mark_failures(job: Snapshot, nodes: Sequence[Node], table: Table) -> None:
     """Tell the cells of failed calls from those that are null or still to come."""
     names = [column.name for column in table.columns if column.is_key]
     for at, column in enumerate(table.columns):
-        node = None if column.is_key else _node_of(column, nodes)
+        node = None if column.is_key else node_of(column, nodes)
         if node is None or not (node.progress.failed or node.progress.nulled):
             continue
         for each in table.rows:
@@ -125,8 +121,10 @@ def cards_of(
         href = call_url(job.job_id, node, call) if is_called else array_url(job.job_id, node)
         value = _value_at(job, node, keys)
         card = Card(node, href, None if value is None else values.array(value))
-        if job.has_failed(node, call):
-            card.failure = job.call(node, call).failure
+        if node.info.kind == "step" and job.index(node).find(call) is not None:
+            record = job.call(node, call)
+            card.failure = record.failure
+            card.attached = [values.entity(id) for id in attachments(record)[:_SHOWN_ATTACHMENTS]]
         twins = (each for each in other.nodes() if each.path == node.path) if other else iter(())
         if other and (twin := next(twins, None)) and set(twin.dims) == set(node.dims):
             earlier = _value_at(other, twin, keys)
@@ -136,14 +134,16 @@ def cards_of(
     return cards
 
 
+def attachments(record: CallRecord) -> list[EntityID]:
+    """What a call attached, other than what it returned."""
+    returned = record.result.item() if record.result and not record.result.type.dims else None
+    return [id for id in map(EntityID, record.notes.attachments) if id != returned]
+
+
 def _value_at(job: Snapshot, node: Node, keys: dict[Dim, int | str]) -> Array[object] | None:
     array = job.finished_rows(node)
     fixed = {at: keys[dim] for at, dim in enumerate(node.dims)}
     return None if array is None else rows_at(array, fixed)
-
-
-def _node_of(column: Column, nodes: Sequence[Node]) -> Node:
-    return next(each.node for each in columns_of(nodes) if each.name == column.path[0])
 
 
 def _fitting(job: Snapshot, dims: Sequence[Dim]) -> list[Node]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from fxtr.entity_defns.array import Array, ArrayTypeError
 
+_WIDTH = 560
 _DARK = """<style>@media (prefers-color-scheme: dark) {
 .role-axis text, .role-legend text, .role-title text, .mark-text [fill="black"] { fill: #c5cad3 }
 .role-axis-grid line, .background[stroke="#ddd"] { stroke: #2c3139 }
@@ -31,6 +32,9 @@ def chart_image(chart: Any) -> str:
 def plot_image(array: Array[Any], **options: Any) -> tuple[str | None, str | None]:
     """The array's own chart, or why it has none."""
     try:
-        return chart_image(array.plot(**options)), None
+        chart = array.plot(**options)
     except ArrayTypeError as error:
         return None, str(error)
+    if isinstance(getattr(chart, "width", None), int):  # one panel, sized for a paper's column
+        chart = chart.properties(width=_WIDTH)
+    return chart_image(chart), None

@@ -14,12 +14,17 @@ _AGES = (("day", 86400), ("hour", 3600), ("minute", 60))
 def number_format(values: Iterable[float | None]) -> Callable[[float], str]:
     """Rounds these floats to one number of decimals if their sizes allow, so that they line up."""
     sizes = [abs(value) for value in values if value and math.isfinite(value)]
-    largest, smallest = max(sizes, default=0), min(sizes, default=1)
-    if largest >= 1e12 or smallest < 1e-3:
+    largest = max(sizes, default=1)
+    if not 1e-3 <= largest < 1e12:
         return cell_text
-    most = 4 if smallest < 0.1 else 3 if smallest < 10 else 2 if smallest < 1000 else 1
+    most = 4 if largest < 0.1 else 3 if largest < 100 else 2 if largest < 1e4 else 1
     decimals = next((n for n in range(most) if all(round(x, n) == x for x in sizes)), most)
-    return lambda value: f"{value:,.{decimals}f}"
+
+    def rounded(value: float) -> str:
+        is_lost = 0 < abs(value) < 10**-decimals
+        return f"{value:.1g}" if is_lost else f"{value:,.{decimals}f}"
+
+    return rounded
 
 
 def number(value: float) -> str:

@@ -31,7 +31,7 @@ def heat_map(pivot: Pivot, spec: PivotSpec, table: Url) -> HeatMap:
     values = [cell.value for cell in pivot.cells.values() if cell.value is not None]
     low, high = min(values, default=0), max(values, default=0)
     bounds = [bound for cell in pivot.cells.values() for bound in (cell.low, cell.high)]
-    rounded = number_format(values + [max(abs(b), 0.1 * high) for b in bounds if b is not None])
+    rounded = number_format([*values, *bounds])
     names = [column.name for column in (spec.down, spec.across) if column]
 
     def tile(row: int, column: int) -> Tile | None:

@@ -19,7 +19,7 @@ from fxtr.viewer.render.transcripts import conversation_of
 from fxtr.viewer.urls import Url, entity_url
 
 CELL_CHARACTERS = 240
-_LONG = 40  # a column with text longer than this may wrap
+_LONG = 28  # a column with text longer than this may wrap
 _PREVIEW_FIELDS = 8
 
 
@@ -43,8 +43,13 @@ class Table:
     total: int
 
 
-def table_of(sheet: Sheet, positions: Positions, link: Callable[[Key], Url] | None = None) -> Table:
-    columns = list(sheet.columns.values())
+def table_of(
+    sheet: Sheet,
+    positions: Positions,
+    link: Callable[[Key], Url] | None = None,
+    columns: list[Column] | None = None,
+) -> Table:
+    columns = columns or list(sheet.columns.values())
     cells = [_cells(column, positions, sheet.array.entities) for column in columns]
     keys = [sheet.key(position) for position in positions.tolist()]
     rows = [
@@ -109,8 +114,7 @@ def _present_cells(
         rounded = number_format(values)
         return [Cell(rounded(value), "number", exact=repr(value)) for value in values]
     if column.kind in ("number", "bool"):
-        style = "key number" if column.is_key else column.kind
-        return [Cell(str(value).lower(), style) for value in values]
+        return [Cell(str(value).lower(), column.kind) for value in values]
     links: list[Url | None] = [None] * len(values)
     if column.kind == "text":
         texts = list(map(one_line, values))
@@ -122,6 +126,5 @@ def _present_cells(
     else:
         wrap = from_plain(column.schema)
         texts = [cell_text(wrap(each) if wrap else each, CELL_CHARACTERS // 2) for each in values]
-    style = "key" if column.is_key else column.kind
-    style += " long" * any(len(text) > _LONG for text in texts)
+    style = column.kind + " long" * any(len(text) > _LONG for text in texts)
     return [Cell(text, style, link) for text, link in zip(texts, links, strict=True)]

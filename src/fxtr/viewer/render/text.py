@@ -1,11 +1,12 @@
 """Text as HTML: plain, as Markdown, and as highlighted code."""
 
+import html
 from collections.abc import Sequence
 from typing import Any
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
-from markupsafe import Markup, escape
+from markupsafe import Markup
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
@@ -30,23 +31,25 @@ def plain(text: str) -> Markup:
 
 
 def code(source: str, language: str = "python") -> Markup:
-    return Markup('<pre class="code">{}</pre>').format(_highlighted(visible(source), language))
+    return Markup('<pre class="code">{}</pre>').format(
+        Markup(_highlighted(visible(source), language))
+    )
 
 
 def markdown(text: str, *, keep_lines: bool = False) -> Markup:
     """HTML in the text stays text, images become links, and links lead only to web pages."""
     if len(text) > MAX_MARKDOWN:
         return plain(text)
-    html = _PARSERS[keep_lines].render(visible(text))
-    return Markup('<div class="prose">{}</div>').format(Markup(html))
+    rendered = _PARSERS[keep_lines].render(visible(text))
+    return Markup('<div class="prose">{}</div>').format(Markup(rendered))
 
 
-def _highlighted(source: str, language: str, _: str = "") -> Markup:
+def _highlighted(source: str, language: str, _: str = "") -> str:
     try:
         lexer = get_lexer_by_name(language if len(source) <= MAX_HIGHLIGHTED else "text")
     except ClassNotFound:
-        return escape(source)
-    return Markup(highlight(source, lexer, _FORMATTER))
+        return html.escape(source)
+    return str(highlight(source, lexer, _FORMATTER))
 
 
 class _Parser(MarkdownIt):

@@ -28,6 +28,7 @@ from fxtr.viewer.urls import Url, entity_url
 
 _MAX_DEPTH = 24
 _SHOWN_BYTES = 48
+_ONE_LINE = 72  # shorter JSON is not indented
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,9 @@ class Values:
         shown = part.text[: self._limits.characters]
         if part.kind != "reasoning" and shown.lstrip()[:1] in ("{", "["):
             with suppress(ValueError, RecursionError):
-                return text.code(msgspec.json.format(shown), "json")
+                return text.code(
+                    msgspec.json.format(shown, indent=2 * (len(shown) > _ONE_LINE)), "json"
+                )
         if part.kind in ("call", "result"):
             return text.code(shown, "text") + self._cut(part.text)
         return text.markdown(shown, keep_lines=True) + self._cut(part.text)
@@ -123,15 +126,12 @@ class Values:
         is_tagged = isinstance(tag := data.get("$type"), str)
         fields = [item for item in data.items() if item[0] != "$type" or not is_tagged]
         # An entity's unset fields would bury the rest, so they share one line.
-        unset = [name for name, value in fields if value is None and is_tagged and not self._is_raw]
-        fields = [item for item in fields if item[0] not in unset] if len(unset) > 2 else fields
-        rows = [
-            Markup("<dt>{}</dt><dd>{}</dd>").format(
-                text.visible(name), self.value(value, depth + 1)
-            )
-            for name, value in self._first(fields)
-        ]
-        if len(unset) > 2:
+        unset = [name for name, value in fields if value is None] if is_tagged else []
+        unset = unset if len(unset) > 2 and not self._is_raw else []
+        fields = [item for item in fields if item[0] not in unset]
+        row = Markup("<dt>{}</dt><dd>{}</dd>").format
+        rows = [row(text.visible(n), self.value(v, depth + 1)) for n, v in self._first(fields)]
+        if unset:
             rows.append(Markup('<dt>null</dt><dd class="null">{}</dd>').format(", ".join(unset)))
         title = short_tag(str(tag)) if is_tagged and titled else ""
         heading = Markup('<span class="tag">{}</span>').format(title) if title else Markup()

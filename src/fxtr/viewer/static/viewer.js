@@ -8,6 +8,7 @@ const TYPING_MILLISECONDS = 250;
 
 let latest = 0;
 let shown = null;
+let lastCost = 0;
 let pollTimer;
 let typingTimer;
 
@@ -27,7 +28,10 @@ async function load(url, { isPoll = false } = {}) {
   document.documentElement.classList.remove("busy");
   document.documentElement.classList.toggle("disconnected", text === null);
   if (text !== null && text !== shown && !(isPoll && isSelecting())) show(text);
-  schedule(performance.now() - started, text === null);
+  // One slow answer means that the server read the job afresh, which it rations by itself.
+  const cost = performance.now() - started;
+  schedule(Math.min(cost, lastCost), text === null);
+  lastCost = cost;
 }
 
 function show(text) {
