@@ -56,7 +56,7 @@ def _count(garbage: dict[str, list[Row]]) -> Collected:
 def _find_garbage(session: Session) -> dict[str, list[Row]]:
     """By table, the ID and size of each row to remove."""
     reach = _roots(session)
-    sizes = dict(session.execute("SELECT id, length(entries) FROM batches"))
+    sizes: dict[int, int] = dict(session.execute("SELECT id, length(entries) FROM batches"))
     batches = {batch.id: batch for batch in read_batches(session, sizes)}
     dead_batches, recipes = [], set()
     for id, entries in stream_entries(session, batches):

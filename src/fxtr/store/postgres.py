@@ -25,7 +25,7 @@ _RETRY_SECONDS = 0.25
 _REMINDER_SECONDS = 30
 _READERS = 4  # a server has few connections to give, and a job may have many threads
 _SHORTEST_FREEZE_SECONDS = 5.0
-_LARGE_STATEMENT_BYTES = 1 << 14
+_PREPARED_STATEMENTS = 32  # each may have thousands of parameters, and the server keeps it
 _SLOWEST_BYTES_PER_SECOND = 250_000
 _MAX_SCHEMA_BYTES = 63  # the server would cut a longer name short
 
@@ -64,21 +64,22 @@ class _Unacknowledged(NamedTuple, Generic[T]):
 
 
 class _Connection(Session):
-    """Keeps no setting beyond a transaction."""
+    """Keeps no setting beyond a transaction, since a pooler may hand its session to others."""
 
     def __init__(self, link: psycopg.Connection[Row], freeze_seconds: float) -> None:
         self.link = link
+        link.prepared_max = _PREPARED_STATEMENTS
         self.name = uuid.uuid4().hex
         self.commits = 0
         self._freeze_seconds = freeze_seconds
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         size = sum([len(each) if isinstance(each, bytes | str) else 8 for each in parameters])
+        if size > _SLOWEST_BYTES_PER_SECOND:
+            self.script(self.freeze_limit(size))
         # The server times a silent client only until a statement's first message is in. Preparing
         # the statement makes its data that message.
-        if large := size > _LARGE_STATEMENT_BYTES:
-            self.script(self.freeze_limit(size))
-        return _rows(self.send(sql, parameters, prepare=large))
+        return _rows(self.send(sql, parameters, prepare=True))
 
     def send(self, sql: str, parameters: Sequence[Any], prepare: bool) -> psycopg.Cursor[Row]:
         first, *rest = sql.split("?")
@@ -93,7 +94,8 @@ class _Connection(Session):
         limit = int(1000 * (self._freeze_seconds + upload_bytes / _SLOWEST_BYTES_PER_SECOND))
         return (
             f"SET LOCAL idle_in_transaction_session_timeout = {limit};"
-            f" SET LOCAL tcp_user_timeout = {limit}"
+            f" SET LOCAL tcp_user_timeout = {limit};"
+            " SET LOCAL tcp_keepalives_idle = 5; SET LOCAL tcp_keepalives_interval = 5"
         )
 
 
@@ -248,12 +250,9 @@ class PostgreSQL(Database):
 
     def _connect(self) -> _Connection:
         options: dict[str, Any] = _CONNECTION_DEFAULTS | conninfo_to_dict(self._url.public)
+        options.update(self._url.secrets, client_encoding="utf8")
         try:
-            link = psycopg.connect(
-                autocommit=True,
-                cursor_factory=psycopg.RawCursor,
-                **(options | self._url.secrets | {"client_encoding": "utf8"}),
-            )
+            link = psycopg.connect(autocommit=True, cursor_factory=psycopg.RawCursor, **options)
         except psycopg.OperationalError as error:
             if self._has_connected or _PASSING_REFUSAL.search(str(error)):
                 raise _Unreachable(_first_line(error)) from None
