@@ -1,9 +1,11 @@
 import json
+import os
 import re
 import shlex
 import sys
 import tomllib
 from importlib.metadata import PathDistribution, version
+from urllib.parse import urlsplit
 
 import pytest
 import typer
@@ -94,3 +96,26 @@ def test_every_command_has_an_example_in_its_help(shell):
 def test_help_loads_nothing_but_the_commands(shell):
     done = shell.process("-X", "importtime", "-m", "fxtr", "--help", program=sys.executable)
     assert not re.search(r"\b(rich|msgspec|pyarrow|asyncio|fxtr\.project)\b", done.err)
+
+
+@pytest.mark.postgres
+@pytest.mark.sqlite_only
+def test_init_points_the_project_at_a_database_and_never_shows_the_password(
+    shell, test_schema, monkeypatch
+):
+    url = os.environ["FXTR_TEST_POSTGRES_URL"]
+    password = urlsplit(url).password
+    done = shell.process("init", "--database-url", url, "--schema", test_schema)
+    assert password not in done.out + done.err
+    assert "fxtr.local.toml" in (shell.folder / ".gitignore").read_text()
+    monkeypatch.setenv("PGPASSWORD", password)
+    shell("new", ".")
+    shell.process("run", "launch.py")
+    assert len(shell.jobs()) == 1
+    assert not (shell.folder / ".fxtr/store.sqlite").exists()
+
+
+def test_init_with_a_bad_url_writes_nothing(shell):
+    shell("init", "--database-url", "mysql://somewhere", status=2)
+    assert "--database-url" in shell("init", "--schema", "study", status=2).err
+    assert list(shell.folder.iterdir()) == []
