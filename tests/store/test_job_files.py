@@ -127,6 +127,8 @@ def test_a_failed_export_leaves_the_old_file(exported, monkeypatch):
     assert (path.read_bytes(), sorted(path.parent.iterdir())) == before
     with pytest.raises(ProjectClientError, match="cannot be written"):
         export_job(job, path.parent / "absent" / "job")
+    with pytest.raises(ProjectClientError, match="is not a file"):
+        export_job(job, path.parent)
 
 
 def test_parts_that_do_not_belong_together_are_refused(exported, new_project):

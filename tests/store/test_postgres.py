@@ -16,6 +16,7 @@ import fxtr
 from fxtr.project.database_settings import use_database
 from fxtr.project.errors import ProjectClientError
 from fxtr.store.database import StoreError
+from fxtr.store.garbage import collect_garbage
 from tests.store import study
 
 pytestmark = [pytest.mark.postgres, pytest.mark.sqlite_only]  # these choose their own database
@@ -147,6 +148,23 @@ def test_many_may_create_one_store_at_once(postgres_project):
     with ThreadPoolExecutor(6) as pool:
         stores = list(pool.map(lambda _: project.open_store(), range(6)))
     assert [store.jobs.find() for store in stores] == [[]] * 6
+
+
+def test_a_colleague_needs_only_the_documented_grants(cluster, postgres_project):
+    project = postgres_project(url=cluster.url)
+    store = study.run(project.directory, ["a"]).store
+    [(schema,)] = store.database.execute("SELECT current_schema()::text")
+    store.database.execute("CREATE ROLE grace LOGIN PASSWORD 'for this test'")
+    as_grace = re.sub("//.*@", "//grace:for%20this%20test@", cluster.url)
+    with pytest.raises(StoreError, match="Ask for the right"):
+        use_database(project, as_grace, schema)
+    store.database.execute(f"GRANT USAGE ON SCHEMA {schema} TO grace")
+    rights = "SELECT, INSERT, UPDATE, DELETE"
+    store.database.execute(f"GRANT {rights} ON ALL TABLES IN SCHEMA {schema} TO grace")
+    local = project.directory / "fxtr.local.toml"
+    local.write_text(local.read_text().replace(cluster.url, as_grace))
+    collect_garbage(study.run(project.directory, ["a", "b"]).store)
+    assert study.CALLS == {"answer": 2, "score": 2}
 
 
 def test_init_saves_no_password(url, new_project, test_schema, monkeypatch, caplog):

@@ -62,6 +62,15 @@ def test_several_processes_may_create_a_store_at_once(new_project):
         ]
 
 
+def test_a_writer_says_that_it_waits_and_gives_up_in_the_end(new_project, monkeypatch, caplog):
+    monkeypatch.setattr("fxtr.store.sqlite._QUIET_TRIES", 2)
+    monkeypatch.setattr("fxtr.store.sqlite.BUSY_SECONDS", 0.1)
+    store = new_project().open_store()
+    with pytest.raises(StoreError, match="stayed locked"):
+        store.database.write(lambda _: store.objects.put(b"beside another write"))
+    assert "Waiting for another process" in caplog.text
+
+
 def test_a_newer_store_is_refused_untouched(new_project):
     project = new_project()
     store = project.open_store()

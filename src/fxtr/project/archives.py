@@ -17,6 +17,8 @@ from fxtr.store.store import Store
 def export_job(job: Job, path: PathLike) -> None:
     """Write the job, its code and all that it reaches. The file appears whole or not at all."""
     target = Path(path).expanduser()
+    if target.exists() and not target.is_file():
+        raise ProjectClientError(f"{target} is not a file. Name one, such as {job.short_id}.fxtr.")
     partial = target.parent / f".{uuid.uuid4().hex}.partial"
     try:
         with partial.open("xb") as file:

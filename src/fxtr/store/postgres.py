@@ -42,7 +42,9 @@ _PASSING_REFUSAL = re.compile("database system is|too many clients|connection sl
 _ADVICE = {
     "password": "Give the password in PGPASSWORD, in ~/.pgpass or as part of FXTR_DATABASE_URL.",
     'database ".*" does not exist': "Correct its name in the URL, or create it with createdb.",
-    "permission denied|read-only": "Ask for the right to write there, or choose another schema.",
+    "permission denied|read-only|no schema has|relation .* does not exist": (
+        "Ask for the right to read and write this schema, or choose another."
+    ),
     "already exists": "Another program uses this schema. Choose another with fxtr init --schema.",
     "No space left": "Free some space on the server, then resume.",
     "lock timeout": "Another process kept it locked. Try again when that has ended.",

@@ -1,10 +1,12 @@
 """The embedded store: one SQLite file."""
 
+import logging
 import os
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,10 +17,14 @@ from fxtr.store.database import BUSY_SECONDS, Database, Row, Session, StoreError
 
 T = TypeVar("T")
 
+_TURN_SECONDS = 0.01
+_QUIET_TRIES = 500
 _NETWORK_FILE_SYSTEM = re.compile(
     r"nfs|cifs|smb|afs|9p|ceph|lustre|gpfs|beegfs|glusterfs|wekafs|panfs|virtiofs|vboxsf|ocfs2|gfs2"
     r"|afpfs|webdav|macfuse|fuse(?!blk)"
 )
+
+log = logging.getLogger("fxtr")
 
 
 class _SQLiteSession(Session):
@@ -92,11 +98,18 @@ class SQLite(Database):
 
     def _connect(self) -> _SQLiteSession:
         connection = self._open_to_read() if self._read_only else apsw.Connection(str(self.path))
-        connection.set_busy_timeout(BUSY_SECONDS * 1000)
+        connection.set_busy_handler(self._wait_for_turn)
         if not self._read_only:
             self._choose_journal(connection)
             connection.pragma("synchronous", "extra")
         return _SQLiteSession(connection)
+
+    def _wait_for_turn(self, tries: int) -> bool:
+        """Whether to try again. SQLite's own waiting would be silent, and deaf to Ctrl-C."""
+        if tries == _QUIET_TRIES:
+            log.warning(f"Waiting for another process, which is writing to {self.path}.")
+        time.sleep(min(_TURN_SECONDS, 0.001 * (tries + 1)))
+        return tries * _TURN_SECONDS < BUSY_SECONDS
 
     def _open_to_read(self) -> apsw.Connection:
         # With no writer at work there is no log, and an ordinary reader would have to make one.
@@ -109,15 +122,14 @@ class SQLite(Database):
 
         A store that has given it up never goes back: to its file server, the drive looks local.
         """
-        deadline = time.monotonic() + BUSY_SECONDS
+        tries = count()
         while self._on_network or not connection.pragma("page_count"):
             try:
                 connection.pragma("journal_mode", "delete" if self._on_network else "wal")
                 return
-            except apsw.BusyError:  # changing the mode ignores the busy timeout
-                if time.monotonic() > deadline:
+            except apsw.BusyError:  # changing the mode ignores the busy handler
+                if not self._wait_for_turn(next(tries)):
                     raise
-                time.sleep(0.01)
 
 
 def is_on_network(path: Path) -> bool:
