@@ -120,7 +120,7 @@ def test_failed_calls_are_marked_among_the_rows(site, jobs):
     [row] = site.page(
         jobs["messy"], "rows", {"model": "large", "prompt": "direct", "case": "q00"}
     ).rows
-    assert row.count("failed") == 1
+    assert (row.count("failed"), row.count("–")) == (1, 2)
     text = site.page(jobs["messy"], "row", key='"large","direct","q00"').text
     assert "TimeoutError: The server did not answer" in text
 

@@ -47,8 +47,9 @@ def value_in_run(job: Job, node: Node, run: Key) -> Array[Any] | None:
         name = node.info.name
         return _input(job, node.parent, run, name, _source(job, node, name)).value
     array = job.finished_rows(node)
-    if array is None or (own := node.own_type) is None:
+    if array is None or node.type is None or (own := node.own_type) is None:
         return None
+    array = cells.conform(array, node.type)  # an unfinished workflow lends its last node's rows
     left = own.dims[len(run) - (node.key_length - node.info.call_dims) :]
     return rows_at(array, dict(enumerate(run)), ArrayType(left, own.schema))
 

@@ -20,7 +20,7 @@ from fxtr.viewer.data.snapshot import Snapshot
 from fxtr.viewer.pages.failures import SHOWN_KEYS, troubles
 from fxtr.viewer.pages.jobs import overall
 from fxtr.viewer.pages.overview import result_of, whole_graph
-from fxtr.viewer.pages.rows import cards_of, mark_failures
+from fxtr.viewer.pages.rows import cards_of, mark_unfinished
 from fxtr.viewer.render.tables import table_of
 from fxtr.viewer.render.templates import render
 from fxtr.viewer.render.values import Values
@@ -68,7 +68,7 @@ def _rows(job: Snapshot) -> dict[str, Any]:
     sheet = job.wide_sheet(nodes)
     score = wide_score(sheet.measures(), nodes)
     table = table_of(sheet, sheet.order(score)[:TABLE_ROWS])
-    mark_failures(job, nodes, table)
+    mark_unfinished(job, nodes, table)
     dims = sheet.array.type.dims
     opened = {}
     for row in table.rows[:OPENED_ROWS]:

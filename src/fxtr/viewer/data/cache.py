@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 MAX_BYTES = 1 << 30
 PATIENCE = 40  # what keeps changing is computed again after this many times its cost
-_ENTRY_BYTES = 4096
+_ENTRY_BYTES, _ITEM_BYTES = 4096, 64
 _OUTDATED = object()
 
 
@@ -79,7 +79,7 @@ class Cache:
 
 def _size(value: Any) -> int:
     if isinstance(value, tuple | list):
-        return sum(map(_size, value))
+        return sum(map(_size, value)) + _ITEM_BYTES * len(value)
     if isinstance(value, str):
         return len(value)
     return int(getattr(getattr(value, "table", value), "nbytes", 0))

@@ -18,7 +18,7 @@ from fxtr.experiment.addresses import Key
 from fxtr.viewer.data import conditions
 from fxtr.viewer.data.cache import Cache
 from fxtr.viewer.data.columns import Mask, Positions, any_leaf, as_mask, ranked
-from fxtr.viewer.data.entities import mentions, read_entities
+from fxtr.viewer.data.entities import mentioning
 from fxtr.viewer.errors import BadRequest
 
 T = TypeVar("T")
@@ -201,8 +201,7 @@ class Sheet:
         if not pa.types.is_large_binary(leaves.type) or self.array.entities is None:
             return np.zeros(len(leaves), np.bool_)
         ids = leaves.filter(pc.equal(pc.binary_length(leaves), ID_LENGTH)).unique().to_pylist()
-        entities = read_entities(self.array.entities, ids)
-        found = [raw for raw, data in entities if mentions(data, lowered)]
+        found = mentioning(self.array.entities, ids, lowered)
         return as_mask(pc.is_in(leaves, pa.array(found, leaves.type)))
 
 

@@ -77,6 +77,9 @@ class Snapshot(Job):
     def _arranged(self, nodes: Sequence[Node], columns: list[Column]) -> list[Column]:
         """The score, the largest input (the cases), the steps, then the other inputs."""
         given = [node for node in nodes if node.info.kind in ("input", "source")]
+        echoes = [node for node in given if self._repeats_its_keys(node)]
+        given = [node for node in given if node not in echoes]
+        columns = [column for column in columns if node_of(column, nodes) not in echoes]
         cases = max(given, key=lambda node: len(self.finished_rows(node) or ()), default=None)
         score = wide_score(columns, nodes)
 
@@ -85,6 +88,10 @@ class Snapshot(Job):
             return column is not score, node is not cases, node in given, nodes.index(node)
 
         return sorted(columns, key=place)
+
+    def _repeats_its_keys(self, node: Node) -> bool:
+        array = self.finished_rows(node) if len(node.dims) == 1 else None
+        return array is not None and bool(array.table["d0"].equals(array.table["value"]))
 
     def index(self, node: Node) -> CallIndex:
         def read() -> CallIndex:

@@ -49,7 +49,7 @@ def rows(visit: Visit) -> Page | Download:
         return download
     explorer.score = wide_score(explorer.sheet.measures(), nodes)
     if explorer.mode == "table":
-        mark_failures(job, nodes, explorer.table)
+        mark_unfinished(job, nodes, explorer.table)
     return job_page("rows.html", job, explorer=explorer, grains=_grains(job))
 
 
@@ -93,18 +93,21 @@ def chosen_nodes(job: Snapshot, url: Url) -> list[Node]:
     return default_nodes(job)
 
 
-def mark_failures(job: Snapshot, nodes: Sequence[Node], table: Table) -> None:
-    """Tell the cells of failed calls from those that are null or still to come."""
+def mark_unfinished(job: Snapshot, nodes: Sequence[Node], table: Table) -> None:
+    """Tell the cells of calls that failed, or were not made, from those whose value is null."""
     names = [column.name for column in table.columns if column.is_key]
     for at, column in enumerate(table.columns):
         node = None if column.is_key else node_of(column, nodes)
-        if node is None or not (node.progress.failed or node.progress.nulled):
+        if node is None or node.info.kind != "step" or not column.data.null_count:
             continue
+        index = job.index(node)
         for each in table.rows:
             key = tuple(each.key[names.index(dim.name)] for dim in node.dims[: node.key_length])
-            if job.has_failed(node, key):
-                style = f"failed {column.kind}"
-                each.cells[at] = Cell("failed", style, call_url(job.job_id, node, key))
+            if (position := index.find(key)) is None:
+                each.cells[at] = Cell("–", f"absent {column.kind}", tip="No call has ended")
+            elif index.failed[position]:
+                href = call_url(job.job_id, node, key)
+                each.cells[at] = Cell("failed", f"failed {column.kind}", href)
 
 
 def cards_of(
@@ -142,8 +145,9 @@ def attachments(record: CallRecord) -> list[EntityID]:
 
 def _value_at(job: Snapshot, node: Node, keys: dict[Dim, int | str]) -> Array[object] | None:
     array = job.finished_rows(node)
-    fixed = {at: keys[dim] for at, dim in enumerate(node.dims)}
-    return None if array is None else rows_at(array, fixed)
+    if array is None:
+        return None
+    return rows_at(array, {at: keys[dim] for at, dim in enumerate(array.type.dims)})
 
 
 def _fitting(job: Snapshot, dims: Sequence[Dim]) -> list[Node]:

@@ -27,7 +27,7 @@ class Cell(NamedTuple):
     text: str
     style: str
     href: Url | None = None
-    exact: str | None = None  # a float before rounding
+    tip: str | None = None  # such as a float before rounding
 
 
 class Row(NamedTuple):
@@ -67,7 +67,7 @@ def loose_cells(values: Sequence[Any]) -> list[Cell]:
             case None:
                 return Cell("null", "null")
             case float():
-                return Cell(rounded(value), "number", exact=str(value))
+                return Cell(rounded(value), "number", tip=str(value))
             case int():
                 return Cell(str(value).lower(), "number")
         text = one_line(value) if isinstance(value, str) else cell_text(value, CELL_CHARACTERS)
@@ -112,7 +112,7 @@ def _present_cells(
 ) -> list[Cell]:
     if column.schema == FLOAT:
         rounded = number_format(values)
-        return [Cell(rounded(value), "number", exact=repr(value)) for value in values]
+        return [Cell(rounded(value), "number", tip=repr(value)) for value in values]
     if column.kind in ("number", "bool"):
         return [Cell(str(value).lower(), column.kind) for value in values]
     links: list[Url | None] = [None] * len(values)

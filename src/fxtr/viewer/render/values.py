@@ -28,6 +28,7 @@ from fxtr.viewer.urls import Url, entity_url
 
 _MAX_DEPTH = 24
 _SHOWN_BYTES = 48
+_MANY_EMPTY = 3  # this many empty fields of an entity are counted instead of listed
 _ONE_LINE = 72  # shorter JSON is not indented
 
 
@@ -125,17 +126,19 @@ class Values:
             return self._conversation(conversation)
         is_tagged = isinstance(tag := data.get("$type"), str)
         fields = [item for item in data.items() if item[0] != "$type" or not is_tagged]
-        # An entity's unset fields would bury the rest, so they share one line.
-        unset = [name for name, value in fields if value is None] if is_tagged else []
-        unset = unset if len(unset) > 2 and not self._is_raw else []
-        fields = [item for item in fields if item[0] not in unset]
+        empty = [name for name, value in fields if value in (None, [], {})]
+        if not is_tagged or self._is_raw or not _MANY_EMPTY <= len(empty) < len(fields):
+            empty = []
+        fields = [item for item in fields if item[0] not in empty]
         row = Markup("<dt>{}</dt><dd>{}</dd>").format
         rows = [row(text.visible(n), self.value(v, depth + 1)) for n, v in self._first(fields)]
-        if unset:
-            rows.append(Markup('<dt>null</dt><dd class="null">{}</dd>').format(", ".join(unset)))
         title = short_tag(str(tag)) if is_tagged and titled else ""
         heading = Markup('<span class="tag">{}</span>').format(title) if title else Markup()
         listing = Markup('<dl class="fields">{}</dl>').format(Markup().join(rows))
+        if empty:
+            self.is_formatted = True
+            note = Markup('<p class="more" title="{}">{} empty fields</p>')
+            listing += note.format(", ".join(empty), len(empty))
         return heading + listing + self._more(len(fields) - self._limits.items, "fields")
 
     def _list(self, items: Sequence[Any], depth: int) -> Markup:
