@@ -257,3 +257,45 @@ def test_size_is_limited_after_decompression(load, monkeypatch):
     monkeypatch.setattr(source, "MAX_BYTES", 1000)
     with pytest.raises(ArrayError, match="over 1,000 bytes"):
         load(gzip.compress(b"x\n" * 1000), name="a.csv.gz")
+
+
+@pytest.mark.parametrize("header", ["#,city", "#id,city", "question,"])
+def test_a_header_that_looks_like_a_title_loses_no_row(load, header):
+    assert len(load(f"{header}\nq1,Paris\nq2,Rome\nq3,Oslo\n")) == 3
+
+
+def test_stray_quotes_in_plain_tsv_hide_no_row(load):
+    with pytest.raises(ArrayError, match="line 2 spans lines"):
+        load('id\tx\n1\t"open\n2\tclose"\n', name="a.tsv")
+    assert load('id\tx\n1\t"two\nlines"\n', dims=["id"], name="a.tsv")[1] == {"x": "two\nlines"}
+
+
+def test_spaces_and_typeset_minus_signs_leave_numbers_numbers(load):
+    assert list(load("id,value\n1, \n2,−3\n", dims=["id"]).values()) == [None, -3]
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_a_bare_schema_gets_content_keys(load, rows):
+    array = load("x\n" + "7\n" * rows, struct_of(x=str))
+    assert (str(array.type), len(array)) == ("[row: str]: struct{x: str}", rows)
+
+
+def test_json_numbers_declared_as_text_keep_their_spelling(load):
+    array = load('{"id": 1, "value": [1e3, 0.0000001]}', ("[id: int]", list[str]), name="a.jsonl")
+    assert array[1] == ["1e3", "0.0000001"] and type(array[1][0]) is str
+
+
+def test_json_nan_is_none_where_the_type_allows(load):
+    assert load('{"id": 1, "value": NaN}', ("[id: int]", float | None), name="a.jsonl")[1] is None
+
+
+def test_a_json_key_spelled_two_ways_is_not_read_as_none(load):
+    with pytest.raises(ArrayError, match="line 2 has the key 'X'"):
+        load('{"x": 1}\n{"X": 2}', struct_of(x=int | None), name="a.jsonl")
+
+
+def test_json_rows_with_keys_of_their_own_need_a_type(load):
+    content = "\n".join(json.dumps({"id": n, f"k{n}": n}) for n in range(5000))
+    with pytest.raises(ArrayError, match="5,001 field names"):
+        load(content, name="a.jsonl")
+    assert load(content, struct_of(k7=int | None), dims=["id"], name="a.jsonl")[7] == {"k7": 7}

@@ -13,7 +13,8 @@ from hypothesis import given
 
 from fxtr import Array, read
 from fxtr.entity_defns.array import ArrayError
-from fxtr.entity_defns.schema import struct_of
+from fxtr.entity_defns.array.rows import SMALL
+from fxtr.entity_defns.schema import optional, struct_of
 from tests.values.strategies import arrays, quick
 
 SUFFIXES = ["csv", "tsv", "json", "jsonl", "parquet", "xlsx"]
@@ -143,3 +144,61 @@ def test_a_grid_too_sparse_for_xarray_is_refused():
     diagonal = Array.infer_from_items([((n, n, n), 0) for n in range(1000)], ["a", "b", "c"])
     with pytest.raises(ArrayError, match="1,000,000,000 cells"):
         diagonal.to_xarray()
+
+
+def test_tabs_and_line_breaks_in_a_tsv_cell(tmp_path):
+    array = Array.from_items([(1, "a\n2\tb")], ("[id: int]", str))
+    array.write(tmp_path / "rows.tsv")
+    assert read(tmp_path / "rows.tsv", array.type) == array
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+@pytest.mark.parametrize("count", [SMALL, SMALL + 1])
+def test_both_sides_of_the_size_threshold(tmp_path, suffix, count):
+    rows = [{"mean": 0.5, "low": None, "high": 1.0, "tags": ["=", ""], "text": "-x"}, None]
+    fields = struct_of(mean=float, low=float | None, high=float, tags=list[str], text=str)
+    for schema, kinds in ((fields, 1), (optional(fields), 2)):
+        array = Array.from_items(
+            [(-n, rows[n % kinds]) for n in range(count)], ("[n: int]", schema)
+        )
+        array.write(tmp_path / f"rows.{suffix}")
+        assert read(tmp_path / f"rows.{suffix}", array.type).entity_id == array.entity_id
+
+
+@pytest.mark.parametrize(
+    ("index", "dims"),
+    [
+        (pd.Index(["a", "b", "c"]), ("index",)),
+        (pd.Index([7, 2, 4]), ("row",)),
+        (pd.Index([7, 2, 4], name="id"), ("id",)),
+        (pd.RangeIndex(3, name="id"), ("id",)),
+        (pd.MultiIndex.from_arrays([["a", "a", "b"], [1, 2, 1]]), ("level_0", "level_1")),
+    ],
+)
+def test_a_pandas_index_gives_the_keys_in_parquet_too(tmp_path, index, dims):
+    frame = pd.DataFrame({"x": [1, 2, 3]}, index)
+    array = Array.from_pandas(frame)
+    assert (array.type.names, array.type.schema) == (dims, struct_of(x=int))
+    frame.to_parquet(tmp_path / "rows.parquet")
+    assert read(tmp_path / "rows.parquet") == array
+
+
+def test_a_pandas_column_that_the_type_leaves_out_may_hold_anything():
+    frame = pd.DataFrame({"id": [1], "value": [2], "other": [1j]})
+    assert Array.from_pandas(frame, ("[id: int]", int))[1] == 2
+
+
+def test_polars_nulls_around_text_and_nan():
+    frame = pl.DataFrame({"id": [1, 2], "s": [{"a": "x"}, None], "x": [0.5, float("nan")]})
+    schema = struct_of(s=optional(struct_of(a=str)), x=float | None)
+    assert Array.from_polars(frame, schema, dims=["id"])[2] == {"s": None, "x": None}
+    assert Array.from_polars(frame.drop("x"), dims=["id"])[1] == {"s": {"a": "x"}}
+
+
+def test_content_keys_depend_on_the_values_alone(tmp_path):
+    (tmp_path / "rows.json").write_text('[{"s": {"b": 1, "a": 2}, "at": "2024-01-02 03:04:05.5"}]')
+    schema = struct_of(s=struct_of(a=float, b=int), at=str)
+    for unit in ("ms", "ns"):
+        moment = pa.array(["2024-01-02 03:04:05.5"]).cast(pa.timestamp(unit))
+        table = pa.table({"s": [{"b": 1, "a": 2}], "at": moment})
+        assert Array.from_arrow(table, schema) == read(tmp_path / "rows.json", schema)

@@ -170,3 +170,17 @@ def test_flat_tables():
     assert len(select_from_tables("FROM range(1000000000000000)", {}, max_rows=3)) == 3
     with pytest.raises(QueryError, match="too long"):
         select_from_tables("SELECT max(hash(range)) FROM range(1000000000000000)", {}, timeout=0.1)
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("$a * $a", 10**10),
+        ("$numbers[1] * $record.n", 10**10),
+        ("round(1.234::DOUBLE, $digits) * ($a * $a)", 1.23 * 10**10),
+    ],
+)
+def test_int_parameters_have_64_bits_wherever_sql_allows(expression, expected):
+    given = {"a": 10**5, "digits": 2, "numbers": [10**5], "record": {"n": 10**5}}
+    query = sql(f"SELECT {expression} AS value", tables={}, parameters=given, output_type=float)
+    assert query.run().item() == expected

@@ -7,7 +7,7 @@ import sys
 import textwrap
 import types
 from collections.abc import Mapping
-from dataclasses import dataclass, field, make_dataclass
+from dataclasses import InitVar, dataclass, field, make_dataclass
 from typing import Any, ClassVar, Generic, Literal, TypedDict, TypeVar
 
 import pytest
@@ -255,3 +255,36 @@ def test_type_statements(monkeypatch):
     )
     exec(textwrap.dedent(ALIASES), vars(module))
     assert round_trip(module.page) == module.page
+
+
+@dataclass(frozen=True)
+class Doubled(DataclassEntity, fxtr_type="test.values.Doubled.v1"):
+    size: int
+
+    def __post_init__(self):
+        object.__setattr__(self, "size", self.size * 2)
+
+
+@dataclass(frozen=True)
+class Scaled(DataclassEntity, fxtr_type="test.values.Scaled.v1"):
+    size: int
+    factor: InitVar[int]
+
+    def __post_init__(self, factor):
+        object.__setattr__(self, "size", self.size * factor)
+
+
+@pytest.mark.parametrize("entity", [Doubled(3), Scaled(3, 2)])
+def test_loading_gives_the_stored_values_whatever_the_constructor_does(entity):
+    assert decode_entity(encode_entity(entity)).size == 6
+
+
+def test_a_union_of_references():
+    @dataclass(frozen=True)
+    class Holder(DataclassEntity, fxtr_type="test.values.EitherLink.v1"):
+        link: BoundID[Doubled] | BoundID[Scaled] | None
+
+    holder = Holder(ref(Scaled(1, 1)))
+    assert decode_entity(encode_entity(holder)) == holder
+    with pytest.raises(ConversionError, match="EitherLink"):
+        encode_entity(Holder(ref(holder)))

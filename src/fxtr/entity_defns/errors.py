@@ -1,5 +1,8 @@
 """What goes wrong with arrays and entities."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class ArrayError(ValueError):
     """An array cannot be built, read or queried."""
@@ -32,3 +35,12 @@ class Misfit(ArrayTypeError):
         where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.path)
         noun = "item" if isinstance(self.path[0], int) else "field"
         return f"{noun} {where.removeprefix('.')[:200]!r}: {self.problem}"
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Where a `Misfit` has gathered its whole path, it leaves as the error that users know."""
+    try:
+        yield
+    except Misfit as misfit:
+        raise ArrayTypeError(str(misfit)) from None

@@ -24,18 +24,18 @@ def from_numpy(value: Any) -> Any:
     return value.item() if is_scalar and value.dtype.kind in "biufSU" else value
 
 
-def check_int(value: Any) -> int:
+def check_int(value: object) -> int:
     if type(value) is not int:
         value = from_numpy(value)
         if isinstance(value, bool) or not isinstance(value, int):
             raise mismatch("int", value)
         value = int(value)
     if -0x8000000000000000 <= value <= 0x7FFFFFFFFFFFFFFF:
-        return value  # type: ignore[no-any-return]
+        return value
     raise Misfit(f"an int of {value.bit_length() + 1} bits exceeds 64. Store it as a str.")
 
 
-def check_float(value: Any) -> float:
+def check_float(value: object) -> float:
     if type(value) is not float:
         value = from_numpy(value)
         if isinstance(value, bool) or not isinstance(value, int | float):
@@ -44,7 +44,7 @@ def check_float(value: Any) -> float:
             raise Misfit("this int would lose digits as a float. Declare int, or call float().")
         value = float(value)
     if isfinite(value):
-        return value  # type: ignore[no-any-return]
+        return value
     raise Misfit(
         f"{value} cannot be stored. For a missing number, use None and declare `float | None`."
     )
@@ -56,7 +56,7 @@ def check_bool(value: Any) -> bool:
     return value
 
 
-def check_str(value: Any) -> str:
+def check_str(value: object) -> str:
     if type(value) is not str:
         if not isinstance(value, str):
             raise mismatch("str", value)
@@ -69,7 +69,7 @@ def check_str(value: Any) -> str:
                 f"the text holds half a surrogate pair at position {error.start}. "
                 'Clean it with text.encode(errors="replace").decode().'
             ) from None
-    return value  # type: ignore[no-any-return]
+    return value
 
 
 def check_bytes(value: Any) -> bytes:

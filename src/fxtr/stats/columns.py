@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.array.arrow import array_table, int_column, one_chunk, struct_column
-from fxtr.entity_defns.schema import ArrayType
+from fxtr.entity_defns.query.columns import constant, convert
+from fxtr.entity_defns.schema import FLOAT, ArrayType
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
@@ -26,11 +27,19 @@ def values_of(array: Array[Any]) -> pa.Array:
 
 def floats(column: pa.Array) -> Floats:
     """Bools or numbers as floats, with NaN for null."""
-    return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+    filled = convert(column, FLOAT).fill_null(constant(np.nan, FLOAT))
+    return np.asarray(np.from_dlpack(filled), np.float64)
+
+
+def masked(numbers: NDArray[Any], nulls: NDArray[np.bool_]) -> pa.Array:
+    """`pyarrow.array` would do, but it spends half a second importing pandas."""
+    buffers = [np.packbits(~nulls, bitorder="little"), np.ascontiguousarray(numbers)]
+    kind = pa.from_numpy_dtype(numbers.dtype)
+    return pa.Array.from_buffers(kind, len(numbers), list(map(pa.py_buffer, buffers)))
 
 
 def take(keys: Keys, positions: Ints) -> Keys:
-    return {name: column.take(positions) for name, column in keys.items()}
+    return {name: column.take(int_column(positions)) for name, column in keys.items()}
 
 
 def numbered(columns: Sequence[pa.Array], rows: int) -> Ints:
@@ -38,7 +47,8 @@ def numbered(columns: Sequence[pa.Array], rows: int) -> Ints:
     numbers = np.zeros(rows, np.int64)
     for position, column in enumerate(columns):
         encoded = column.dictionary_encode(null_encoding="encode")
-        numbers = numbers * len(encoded.dictionary) + encoded.indices.to_numpy()
+        codes = np.from_dlpack(encoded.indices).astype(np.int64)
+        numbers = numbers * len(encoded.dictionary) + codes
         if position:
             numbers = numbered([int_column(numbers)], rows)
     return numbers
@@ -53,6 +63,6 @@ def representatives(numbers: Ints) -> Ints:
 
 def to_array(type: ArrayType, keys: Keys, fields: Mapping[str, NDArray[Any]]) -> Array[Any]:
     """An array of structs, with null for NaN."""
-    parts = {name: pa.array(column, mask=np.isnan(column)) for name, column in fields.items()}
+    parts = {name: masked(column, np.isnan(column)) for name, column in fields.items()}
     value = struct_column(parts, len(fields["n"]))
     return Array.from_table(type, array_table([keys[name] for name in type.names], value))

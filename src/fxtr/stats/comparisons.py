@@ -8,14 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fxtr.entity_defns.array import Array, ArrayTypeError
+from fxtr.entity_defns.array.arrow import int_column
 from fxtr.entity_defns.query import QueryError, QueryMethods, count, dim
-from fxtr.entity_defns.query.methods import as_query
+from fxtr.entity_defns.query.methods import Result, as_query
 from fxtr.entity_defns.schema import ArrayType, Primitive, non_null
 from fxtr.stats.columns import (
     Floats,
     Keys,
     floats,
     keys_of,
+    masked,
     numbered,
     representatives,
     take,
@@ -39,14 +41,14 @@ _AGREEMENT_FIELDS = ("agreement", "kappa", "kappa_se", "kappa_low", "kappa_high"
 
 
 def difference(
-    scores: QueryMethods,
+    scores: QueryMethods[Result],
     between: str,
     *,
     baseline: int | str,
     by: Names = (),
     cluster: Cluster = ...,
     confidence: float = 0.95,
-) -> Any:
+) -> Result:
     """Each other key of the dimension `between` minus `baseline`, paired on all other dimensions.
 
     The fields are `difference`, `se`, `low`, `high`, `p_value` (two-sided), `n` and
@@ -60,13 +62,13 @@ def difference(
 
 
 def agreement(
-    first: QueryMethods,
-    second: QueryMethods,
+    first: QueryMethods[Result],
+    second: QueryMethods[Result],
     *,
     by: Names = (),
     cluster: Cluster = ...,
     confidence: float = 0.95,
-) -> Any:
+) -> Result:
     """How often two judges give the same label to the same key, and Cohen's kappa.
 
     The fields are `agreement` with `se`, `low` and `high`; `kappa` with `kappa_se`, `kappa_low`
@@ -147,7 +149,7 @@ def agreement_of(
     interval = observed.binary_interval()
 
     # For each row, the share of its group to which the other judge gave this judge's label.
-    both_groups = pa.array(np.tile(groups.of_row, 2))
+    both_groups = int_column(np.tile(groups.of_row, 2))
     labels = numbered([both_groups, pa.concat_arrays([one, other])], 2 * rows).reshape(2, rows)
     counts = [np.bincount(given, ~np.isnan(same), 2 * rows) for given in labels]
     shares = np.array([counts[1][labels[0]], counts[0][labels[1]]]) / observed.n[groups.of_row]
@@ -176,7 +178,7 @@ def _pairs(first: Array[Any], second: Array[Any]) -> tuple[Keys, pa.Array, pa.Ar
     for array, pairs in zip((first, second), np.split(pair_of_row, [len(first)]), strict=True):
         row_of_pair = np.full(len(examples), -1)
         row_of_pair[pairs] = np.arange(len(array))
-        values.append(values_of(array).take(pa.array(row_of_pair, mask=row_of_pair < 0)))
+        values.append(values_of(array).take(masked(row_of_pair, row_of_pair < 0)))
     return take(keys, examples), values[0], values[1]
 
 

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from fxtr.entity_defns.array import Array
+from fxtr.entity_defns.array.arrow import int_column
 from fxtr.entity_defns.query import QueryError, QueryMethods
+from fxtr.entity_defns.query.methods import Result
 from fxtr.entity_defns.schema import ArrayType, Dim
 from fxtr.stats.columns import Floats, floats, keys_of, take, to_array, values_of
 from fxtr.stats.estimates import Estimate, Groups, choose
@@ -16,8 +17,12 @@ from fxtr.stats.request import Cluster, Names, dimensions, grouping, numbers, re
 
 
 def mean(
-    scores: QueryMethods, *, by: Names = (), cluster: Cluster = ..., confidence: float = 0.95
-) -> Any:
+    scores: QueryMethods[Result],
+    *,
+    by: Names = (),
+    cluster: Cluster = ...,
+    confidence: float = 0.95,
+) -> Result:
     """The mean of bools or numbers: `mean`, `se`, `low`, `high`, `n` and `missing`.
 
     The interval is Student's t or, for a group whose values are all 0 or 1, Wilson's.
@@ -28,8 +33,12 @@ def mean(
 
 
 def wilson(
-    correct: QueryMethods, *, by: Names = (), cluster: Cluster = ..., confidence: float = 0.95
-) -> Any:
+    correct: QueryMethods[Result],
+    *,
+    by: Names = (),
+    cluster: Cluster = ...,
+    confidence: float = 0.95,
+) -> Result:
     """`mean` for bools, or 0 and 1, with Wilson's interval. Any other value is an error."""
     query = numbers(correct)
     options = grouping(query.type, by, cluster, confidence)
@@ -37,14 +46,14 @@ def wilson(
 
 
 def pass_at_k(
-    correct: QueryMethods,
+    correct: QueryMethods[Result],
     k: int | Sequence[int],
     *,
     sample: str = "sample",
     by: Names = (),
     cluster: Cluster = ...,
     confidence: float = 0.95,
-) -> Any:
+) -> Result:
     """The chance that at least one of `k` samples solves a problem, by the unbiased estimator.
 
     `sample` is the dimension of attempts, and the other dimensions identify a problem. The fields
@@ -99,7 +108,7 @@ def pass_at_k_of(
         results.append(estimate.fields("pass_at_k", interval))
     keys = take(groups.keys, np.tile(np.arange(groups.count), len(ks)))
     if isinstance(k, list):
-        keys["k"] = pa.array(np.repeat(ks, groups.count))
+        keys["k"] = int_column(np.repeat(ks, groups.count))
     fields = {name: np.concatenate([result[name] for result in results]) for name in results[0]}
     return to_array(_pass_type(correct.type, by, k), keys, fields)
 

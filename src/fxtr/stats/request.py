@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from types import EllipsisType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
-from fxtr.entity_defns.array import ArrayTypeError
+from fxtr.entity_defns.array import Array, ArrayTypeError
 from fxtr.entity_defns.array.inference import as_names
 from fxtr.entity_defns.query import Query
-from fxtr.entity_defns.query.methods import as_query
+from fxtr.entity_defns.query.methods import QueryMethods, Result, as_query
 from fxtr.entity_defns.schema import BOOL, FLOAT, INT, ArrayType, Dim, non_null, struct_of
 
 Names: TypeAlias = str | Sequence[str]
 Cluster: TypeAlias = Names | EllipsisType | None
 
 
-def numbers(values: object) -> Query:
+def numbers(values: QueryMethods[Result]) -> Query[Result]:
     query = as_query(values)
     if non_null(query.type.schema) not in (BOOL, INT, FLOAT):
         raise ArrayTypeError(
@@ -62,7 +62,9 @@ def result_type(
     return ArrayType((*dims, *added), struct_of(**floats, n=int, missing=int))
 
 
-def start(query: Query, function: Callable[..., Any], type: ArrayType, **options: object) -> Any:
+def start(
+    query: Query[Result], function: Callable[..., Array[Any]], type: ArrayType, **options: object
+) -> Result:
     """The statistic's array or, in a workflow, its handle."""
-    whole = query.transform(function, type, **options)
-    return whole.collect() if whole.is_deferred else whole.run()
+    whole: Query = query.transform(function, type, **options)
+    return cast("Result", whole.collect() if whole.is_deferred else whole.run())

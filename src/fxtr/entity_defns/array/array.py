@@ -1,8 +1,7 @@
 """The array as users meet it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from importlib import import_module
-from typing import Any, ClassVar, Generic, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, TypeVar, overload
 
 from fxtr.core.entities import TAGGED_CLASSES, BoundID
 from fxtr.entity_defns.array import rows
@@ -11,15 +10,21 @@ from fxtr.entity_defns.array.inference import infer_items_type, infer_records_ty
 from fxtr.entity_defns.array.interchange import Interchange
 from fxtr.entity_defns.array.rows import Key
 from fxtr.entity_defns.dataclass_entity import ref
-from fxtr.entity_defns.errors import ArrayTypeError, Misfit
+from fxtr.entity_defns.errors import ArrayTypeError, Misfit, reporting
 from fxtr.entity_defns.query.methods import QueryMethods
 from fxtr.entity_defns.schema import ArrayType, as_array_type, infer_schema, to_plain
+from fxtr.entity_defns.schema.parsing import TypeOf, Value
 from fxtr.entity_defns.schema.plain import reader
+
+if TYPE_CHECKING:
+    import altair as alt
+
+    from fxtr.entity_defns.charts import Kind
 
 T_co = TypeVar("T_co", covariant=True)
 
 
-class Array(Interchange, QueryMethods, Generic[T_co]):
+class Array(Interchange, QueryMethods["Array[Any]"], Generic[T_co]):
     """Immutable values of one schema, keyed by named dimensions.
 
     A `type` is a pair such as `("[model: str, sample: int]", float)`.
@@ -30,25 +35,48 @@ class Array(Interchange, QueryMethods, Generic[T_co]):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         raise TypeError("Build an array with Array.from_items, from_records, scalar or fxtr.read.")
 
+    @overload
     @classmethod
-    def from_items(cls, items: Iterable[tuple[Any, Any]], type: Any) -> "Array[Any]":
+    def from_items(
+        cls, items: Iterable[tuple[Any, Any]], type: TypeOf[Value]
+    ) -> "Array[Value]": ...
+    @overload
+    @classmethod
+    def from_items(cls, items: Iterable[tuple[Any, Any]], type: object) -> "Array[Any]": ...
+    @classmethod
+    def from_items(cls, items: Iterable[tuple[Any, Any]], type: object) -> "Array[Any]":
         """Build from `(key, value)` pairs. A key is a tuple, or a dict by dimension name."""
         return cls._build(as_array_type(type), _listed(items), rows.as_pair, rows.items_table)
 
+    @overload
     @classmethod
-    def from_records(cls, records: Iterable[Mapping[str, Any]], type: Any) -> "Array[Any]":
+    def from_records(
+        cls, records: Iterable[Mapping[str, Any]], type: TypeOf[Value]
+    ) -> "Array[Value]": ...
+    @overload
+    @classmethod
+    def from_records(cls, records: Iterable[Mapping[str, Any]], type: object) -> "Array[Any]": ...
+    @classmethod
+    def from_records(cls, records: Iterable[Mapping[str, Any]], type: object) -> "Array[Any]":
         """Build structs from flat records, which hold the keys and the fields together."""
         array_type = as_array_type(type)
         split = rows.record_splitter(array_type)
         return cls._build(array_type, _listed(records), split, rows.records_table)
 
+    @overload
     @classmethod
-    def scalar(cls, value: Any, type: Any) -> "Array[Any]":
+    def scalar(cls, value: object, type: TypeOf[Value]) -> "Array[Value]": ...
+    @overload
+    @classmethod
+    def scalar(cls, value: object, type: object) -> "Array[Any]": ...
+    @classmethod
+    def scalar(cls, value: object, type: object) -> "Array[Any]":
         """One value, with no dimensions."""
         array_type = as_array_type(type)
         if array_type.dims:
             raise ArrayTypeError(f"A scalar has no dimensions, but {array_type} does.")
-        return cls.from_plain(array_type, [()], [to_plain(array_type.schema)(value)])
+        with reporting():
+            return cls.from_plain(array_type, [()], [to_plain(array_type.schema)(value)])
 
     @classmethod
     def infer_from_items(
@@ -68,12 +96,13 @@ class Array(Interchange, QueryMethods, Generic[T_co]):
 
     @classmethod
     def infer_scalar(cls, value: Any) -> "Array[Any]":
-        return cls.scalar(value, infer_schema([value]))
+        with reporting():
+            return cls.scalar(value, infer_schema([value]))
 
     @classmethod
     def from_entities(
-        cls, entities: Mapping[Any, Any], dim: str = "model"
-    ) -> "Array[BoundID[Any]]":
+        cls, entities: Mapping[str, Value] | Mapping[int, Value], dim: str = "model"
+    ) -> "Array[BoundID[Value]]":
         """References to entities of one class, keyed along `dim`. A job stores those it uses."""
         return cls.infer_from_items([((key,), ref(each)) for key, each in entities.items()], [dim])
 
@@ -133,9 +162,30 @@ class Array(Interchange, QueryMethods, Generic[T_co]):
             "or .to_pandas()."
         )
 
-    def plot(self, **options: Any) -> Any:
-        """An Altair chart that suits the array's type."""
-        return import_module("fxtr.entity_defns.charts").plot(self, **options)
+    __reversed__ = __iter__
+
+    def plot(
+        self,
+        *,
+        kind: "Kind | None" = None,
+        field: str | None = None,
+        x: str | None = None,
+        color: str | None = None,
+        facet: str | None = None,
+        title: str | None = None,
+    ) -> "alt.TopLevelMixin":
+        """An Altair chart that suits the array's type. Its `.save("name.svg")` works offline.
+
+        `field` picks what to draw from a struct. `x`, `color` and `facet` name the dimensions for
+        the main axis, the colours (a heat map's columns) and the panels. Dimensions without a role
+        are averaged over, as the subtitle then says. Raises `ArrayTypeError` if nothing can be
+        drawn.
+        """
+        from fxtr.entity_defns.charts import draw, lay_out, marks_of, measure_of
+
+        measure = measure_of(self, field)
+        layout = lay_out(measure, kind, x, color, facet)
+        return draw(layout, marks_of(measure, layout), title)
 
     def __repr__(self) -> str:
         from fxtr.entity_defns.array.printing import text_table

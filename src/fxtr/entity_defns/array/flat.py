@@ -3,7 +3,10 @@
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
+from fxtr.entity_defns.array.packing import transpose
+from fxtr.entity_defns.array.rows import SMALL
 from fxtr.entity_defns.schema import ArrayType, Nullable, Primitive, Schema, Struct, non_null
+from fxtr.entity_defns.schema.plain import reader
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -84,10 +87,22 @@ def flat_columns(array: "Array[Any]") -> "dict[str, pa.ChunkedArray]":
     return dict(zip(flat_schemas(array.type), [*keys, *values], strict=True))
 
 
+def flat_values(array: "Array[Any]") -> list[list[Any]]:
+    """The flat table as columns of Python values, which the caller may change."""
+    schemas = flat_schemas(array.type).values()
+    if len(array) > SMALL:
+        columns = [column.to_pylist() for column in flat_columns(array).values()]
+    else:
+        keys, values = array.plain_keys(), array.plain_values()
+        columns = [[key[index] for key in keys] for index in range(len(array.type.dims))]
+        if (fields := spread_fields(array.type.schema)) is None:
+            columns.append(values.copy())
+        else:
+            columns += [[row[name] if row else None for row in values] for name in fields]
+    readers = map(reader, schemas)
+    return [list(map(read, c)) if read else c for read, c in zip(readers, columns, strict=True)]
+
+
 def flat_rows(array: "Array[Any]") -> list[tuple[Any, ...]]:
     """The flat table as rows of Python values."""
-    fields = spread_fields(array.type.schema)
-    if fields is None:
-        return [(*key, value) for key, value in array.items()]
-    nulls = dict.fromkeys(fields)
-    return [(*key, *map((row or nulls).__getitem__, fields)) for key, row in array.items()]
+    return transpose(flat_values(array), len(array))

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fxtr.entity_defns.array.rows import as_pair
-from fxtr.entity_defns.errors import ArrayTypeError, Misfit
+from fxtr.entity_defns.errors import ArrayTypeError, Misfit, reporting
 from fxtr.entity_defns.schema import INT, STR, ArrayType, Dim, Schema, Struct, infer_schema
 
 _EMPTY = "Cannot infer the type of an empty array. Give the type to from_items or from_records."
@@ -25,6 +25,7 @@ def dim_of(name: str, keys: Schema) -> Dim:
     return Dim(name, int if keys == INT else str)
 
 
+@reporting()
 def infer_items_type(items: Sequence[Any], dims: str | Sequence[str] | None) -> ArrayType:
     if not items:
         raise ArrayTypeError(_EMPTY)
@@ -38,6 +39,7 @@ def infer_items_type(items: Sequence[Any], dims: str | Sequence[str] | None) -> 
     return ArrayType(tuple(found), infer_schema([value for _, value in items]))
 
 
+@reporting()
 def infer_records_type(records: Sequence[Any], dims: str | Sequence[str]) -> ArrayType:
     if not records:
         raise ArrayTypeError(_EMPTY)

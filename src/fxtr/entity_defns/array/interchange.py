@@ -8,7 +8,10 @@ from fxtr.entity_defns.array.flat import flat_rows, flat_schemas
 from fxtr.entity_defns.array.storage import StoredRows
 
 if TYPE_CHECKING:
+    import pandas
+    import polars
     import pyarrow as pa
+    import xarray
 
     from fxtr.entity_defns.array import Array
 
@@ -26,7 +29,7 @@ class Interchange(StoredRows):
     @staticmethod
     def from_arrow(
         data: Any,
-        type: Any = None,
+        type: object = None,
         *,
         dims: Sequence[str] | None = None,
         content_key: str | None = None,
@@ -39,7 +42,7 @@ class Interchange(StoredRows):
     @staticmethod
     def from_pandas(
         frame: Any,
-        type: Any = None,
+        type: object = None,
         *,
         dims: Sequence[str] | None = None,
         content_key: str | None = None,
@@ -52,7 +55,7 @@ class Interchange(StoredRows):
     from_polars = from_arrow
 
     @staticmethod
-    def from_xarray(data: Any, type: Any = None) -> "Array[Any]":
+    def from_xarray(data: Any, type: object = None) -> "Array[Any]":
         """Build from a DataArray, or structs from a Dataset. All-NaN cells are left out."""
         from fxtr.entity_defns.tabular import frames
 
@@ -72,22 +75,24 @@ class Interchange(StoredRows):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         return self.to_arrow().__arrow_c_stream__(requested_schema)
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> "pandas.DataFrame":
         """A flat DataFrame. Nullable ints and bools keep their kind."""
         from fxtr.entity_defns.tabular import frames
 
         return frames.to_pandas(self._array)
 
-    def to_polars(self) -> Any:
+    def to_polars(self) -> "polars.DataFrame":
         from fxtr.entity_defns.tabular import frames
 
-        return frames.require("polars").from_arrow(self.to_arrow())
+        frame: polars.DataFrame = frames.require("polars").from_arrow(self.to_arrow())
+        return frame
 
-    def to_xarray(self) -> Any:
+    def to_xarray(self) -> "xarray.DataArray | xarray.Dataset":
         """A DataArray, or a Dataset for structs, with NaN where a key is absent."""
         from fxtr.entity_defns.tabular import frames
 
-        return frames.to_xarray(self._array)
+        grid: xarray.DataArray | xarray.Dataset = frames.to_xarray(self._array)
+        return grid
 
     def write(self, path: str | PathLike[str]) -> None:
         """Save as .csv, .tsv, .json, .jsonl, .parquet or .xlsx, replacing the file atomically.

@@ -27,6 +27,7 @@ def from_wire(cls: type[T], data: Any) -> T:
         raise ConversionError(f"Cannot load a {show(cls)}: it is not a tagged dataclass.")
     try:
         converter = record_of(cls) if cls.fxtr_type else any_subclass(cls)
-        return converter.decode(data, 0)  # type: ignore[no-any-return]
+        value: T = converter.decode(data, 0)
     except Misfit as misfit:
         raise ConversionError(f"Cannot load a {cls.__name__}: {misfit}") from None
+    return value

@@ -2,8 +2,9 @@
 
 import dataclasses
 import enum
+import inspect
 from collections import abc
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, lru_cache
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -67,8 +68,10 @@ class Record:
         return dict.fromkeys([*self.fields, "$type"] if self.tag else self.fields)
 
     @cached_property
-    def _set_afterwards(self) -> list[str]:
-        return [field.name for field in dataclasses.fields(self.cls) if not field.init]
+    def _arguments_of_init(self) -> list[str] | None:
+        """The fields that the constructor takes. None if it takes something else."""
+        names = [field.name for field in dataclasses.fields(self.cls) if field.init]
+        return names if set(inspect.signature(self.cls).parameters) == set(names) else None
 
     def encode(self, value: Any, depth: int) -> dict[str, Any]:
         if self.is_dict:
@@ -108,12 +111,18 @@ class Record:
         return values if self.is_dict else self._construct(values)
 
     def _construct(self, values: dict[str, Any]) -> Any:
-        if not self._set_afterwards:
+        """An instance with exactly the stored values, whatever its constructor does to them."""
+        names = self._arguments_of_init
+        if names is None:
+            instance = object.__new__(self.cls)
+        elif len(names) == len(values) and not hasattr(self.cls, "__post_init__"):
             return self.cls(**values)
-        later = {name: values.pop(name) for name in self._set_afterwards}
-        instance = self.cls(**values)
-        for name, value in later.items():
-            object.__setattr__(instance, name, value)
+        else:
+            instance = self.cls(**{name: values[name] for name in names})
+        for name, value in values.items():
+            # An equal value stays, as when `__post_init__` makes a mapping read-only.
+            if not hasattr(instance, name) or getattr(instance, name) != value:
+                object.__setattr__(instance, name, value)
         return instance
 
 
@@ -185,8 +194,7 @@ class Compiler:
         if kind in converters.SCALARS:
             return converters.SCALARS[kind]
         if kind in (BoundID, EntityID):
-            targets = [get_origin(t) or t for argument in arguments for t in _members(argument)]
-            return converters.reference(name, targets if kind is BoundID else None)
+            return _link(name, arguments) if kind is BoundID else converters.reference(name, None)
         if kind is tuple and get_origin(annotation) and arguments[1:] != (...,):
             return converters.fixed_tuple(name, [self.compile(item) for item in arguments])
         if kind is tuple or kind in _COLLECTIONS:
@@ -244,10 +252,15 @@ class Compiler:
         literals = [x for m in members if get_origin(m) is Literal for x in get_args(m)]
         literals = [literal for literal in literals if type(literal) not in members]
         tagged, others = {}, [converters.choice(f"one of {literals}", literals)] if literals else []
+        links = [member for member in members if get_origin(member) is BoundID]
+        if links:
+            others.append(
+                _link(" | ".join(map(show, links)), [get_args(each)[0] for each in links])
+            )
         for member in members:
             if tag := getattr(member, "fxtr_type", ""):
                 tagged[tag] = self.compile(member)
-            elif get_origin(member) is not Literal:
+            elif get_origin(member) not in (Literal, BoundID):
                 others.append(self.compile(member))
         return converters.union(" | ".join(map(show, members)), tagged, others)
 
@@ -265,6 +278,11 @@ def _members(annotation: Any) -> Iterator[Any]:
             yield from _members(member)
     else:
         yield annotation
+
+
+def _link(name: str, targets: Iterable[Any]) -> Converter:
+    classes = [get_origin(member) or member for target in targets for member in _members(target)]
+    return converters.reference(name, classes)
 
 
 def _dynamic(cls: Any) -> Converter:

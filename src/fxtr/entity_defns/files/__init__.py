@@ -5,11 +5,12 @@ import uuid
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 from fxtr.entity_defns.array import Array
-from fxtr.entity_defns.errors import ArrayError
+from fxtr.entity_defns.errors import ArrayError, reporting
 from fxtr.entity_defns.files.source import Source, suffix_of
+from fxtr.entity_defns.schema.parsing import TypeOf, Value
 from fxtr.entity_defns.tabular import Request, assemble
 
 __all__ = ["read", "write"]
@@ -26,9 +27,26 @@ _FORMATS = {
 }
 
 
+class _Options(TypedDict, total=False):
+    dims: Sequence[str] | None
+    content_key: str | None
+    table: str | None
+    header_line: int | None
+    encoding: str | None
+    decimal: Literal[".", ","] | None
+
+
+@overload
+def read(
+    path: str | PathLike[str], type: TypeOf[Value], **options: Unpack[_Options]
+) -> Array[Value]: ...
+@overload
+def read(
+    path: str | PathLike[str], type: object = None, **options: Unpack[_Options]
+) -> Array[Any]: ...
 def read(
     path: str | PathLike[str],
-    type: Any = None,
+    type: object = None,
     *,
     dims: Sequence[str] | None = None,
     content_key: str | None = None,
@@ -40,7 +58,7 @@ def read(
     """Read a .csv, .tsv, .json, .jsonl, .parquet or .xlsx file. Text files may be gzipped.
 
     Args:
-        type: an array type, or the values' schema beside `dims`. It decides what each cell is,
+        type: an array type, or just the values' schema. It decides what each cell is,
             and columns that it does not name are left out. Without it, every row is looked at,
             and a column stays text unless each cell is a number or bool as fxtr would write it.
         dims: the columns that hold the keys.
@@ -59,7 +77,8 @@ def read(
     request = Request.of(type, dims, content_key)
     source = Source(Path(path).expanduser(), request, table, header_line, encoding, decimal)
     try:
-        return assemble(_format(suffix_of(source.path)).read(source), request)
+        with reporting():
+            return assemble(_format(suffix_of(source.path)).read(source), request)
     except ArrayError as error:
         raise error.__class__(f"{path}: {error}") from None
 

@@ -2,10 +2,11 @@
 
 import base64
 import json
-from collections.abc import Callable
 from functools import lru_cache, partial
 from math import isnan
 from typing import Any
+
+import msgspec
 
 from fxtr.core.entity_data import EntityID
 from fxtr.entity_defns.errors import Misfit
@@ -35,23 +36,27 @@ _BOOLS = {
 }
 
 
-def _jsonable(value: object) -> str:
-    return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
+_encode_json = msgspec.json.Encoder(enc_hook=str).encode
 
 
-to_json: Callable[[Any], str] = json.JSONEncoder(ensure_ascii=False, default=_jsonable).encode
-"""JSON with bytes as base64 and references as their text."""
+def to_json(value: Any) -> str:
+    """One line of JSON, with bytes as base64 and references as their text."""
+    return msgspec.json.format(_encode_json(value), indent=0).decode()
 
 
 def to_text(value: Any) -> str:
     """The text of a value that is not None. A list or struct is JSON."""
     if isinstance(value, bool):
         return "true" if value else "false"
-    return to_json(value) if isinstance(value, list | dict) else _jsonable(value)
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    return to_json(value) if isinstance(value, list | dict) else str(value)
 
 
 class Numeral(str):
     """A JSON number with a fraction or exponent, as written, so that `1.10` can stay that text."""
+
+    __slots__ = ()
 
 
 def text_reader(schema: Schema, mark: str | None = ".") -> Convert:

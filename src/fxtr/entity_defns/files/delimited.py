@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from fxtr.entity_defns.array import Array
+from fxtr.entity_defns.array.flat import flat_schemas
 from fxtr.entity_defns.errors import ArrayError
 from fxtr.entity_defns.files import escapes
 from fxtr.entity_defns.files.cells import to_text
 from fxtr.entity_defns.files.grid import HEADER_WINDOW, Grid
 from fxtr.entity_defns.files.source import MAX_BYTES, Source, suffix_of
+from fxtr.entity_defns.schema import BOOL, non_null
 from fxtr.entity_defns.tabular import Table
 
 _DELIMITERS = ",;\t|"
@@ -29,12 +31,11 @@ def read(source: Source) -> Table:
     # `write` marks a file that has escapes with a byte-order mark and a quoted header.
     with source.path.open("rb") as file:
         has_escapes = file.read(4) == codecs.BOM_UTF8 + b'"'
-    try:
-        grid = _parse(text, delimiter, skipinitialspace=_is_spaced(text, delimiter, source))
-    except ArrayError:
-        if delimiter != "\t" or text.startswith('"'):
-            raise
-        grid = _parse(text, delimiter, quoting=csv.QUOTE_NONE)  # In plain TSV, quotes are text.
+    is_spaced = _is_spaced(text, delimiter, source)
+    if delimiter == "\t" and not text.startswith('"'):
+        grid = _parse_tabs(text, is_spaced)
+    else:
+        grid = _parse(text, delimiter, skipinitialspace=is_spaced)
     grid.unescape = escapes.unescape if has_escapes else None
     return grid.table(source)
 
@@ -97,12 +98,34 @@ def _parse(text: str, delimiter: str, **dialect: Any) -> Grid:
     return grid
 
 
+def _parse_tabs(text: str, is_spaced: bool) -> Grid:
+    """TSV comes quoted like CSV, or plain, where a double quote is only text."""
+    try:
+        grid = _parse(text, "\t", skipinitialspace=is_spaced)
+    except ArrayError:
+        return _parse(text, "\t", quoting=csv.QUOTE_NONE)
+    # Quotes that open in one row and close in another would hide the rows between them.
+    for line, row in zip(grid.lines, grid.rows, strict=True) if '"' in text else ():
+        first, *others = "\t".join(row).split("\n")
+        if others and {part.count("\t") for part in (first, *others)} == {len(row) - 1} - {0}:
+            raise ArrayError(
+                f"the quoted cell on line {line} spans lines that each look like a row. "
+                "Save the file as CSV or JSON Lines, where quotes have one meaning."
+            )
+    return grid
+
+
 def write(array: Array[Any], path: Path) -> None:
-    rows, escaped = escapes.escaped_rows(array, formulas=True)
-    texts = [["" if cell is None else to_text(cell) for cell in row] for row in rows]
+    columns, escaped = escapes.escaped_columns(array, formulas=True)
+    for cells, schema in zip(columns, flat_schemas(array.type).values(), strict=True):
+        if non_null(schema) == BOOL:
+            cells[1:] = [None if cell is None else to_text(cell) for cell in cells[1:]]
+    delimiter = _usual_delimiter(path)
+    # Quotes around everything tell `read` that a tab inside them starts no cell.
+    has_tabs = delimiter == "\t" and any("\t" in str(cell) for cells in columns for cell in cells)
+    quoting: Any = csv.QUOTE_ALL if escaped or has_tabs else csv.QUOTE_MINIMAL
     buffer = io.StringIO()
-    quoting: Any = csv.QUOTE_ALL if escaped else csv.QUOTE_MINIMAL
-    csv.writer(buffer, delimiter=_usual_delimiter(path), quoting=quoting).writerows(texts)
+    csv.writer(buffer, delimiter=delimiter, quoting=quoting).writerows(zip(*columns, strict=True))
     text = buffer.getvalue()
     # Without a byte-order mark, Excel reads UTF-8 as the local code page.
     path.write_bytes(text.encode("utf-8" if text.isascii() and not escaped else "utf-8-sig"))

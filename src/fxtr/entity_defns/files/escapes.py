@@ -8,9 +8,9 @@ import re
 from typing import Any
 
 from fxtr.entity_defns.array import Array
-from fxtr.entity_defns.array.flat import flat_rows, flat_schemas
+from fxtr.entity_defns.array.flat import flat_schemas, flat_values
 from fxtr.entity_defns.files.cells import to_text
-from fxtr.entity_defns.schema import BYTES, STR, Nullable, non_null
+from fxtr.entity_defns.schema import BOOL, BYTES, FLOAT, INT, STR, non_null
 
 # Text that already looks escaped is escaped again, so that every escape can be undone.
 _BLANK = re.compile(r"'*+\s*+\Z")
@@ -19,23 +19,28 @@ _FORMULA_OR_BLANK = re.compile(
 )
 
 
-def escaped_rows(array: Array[Any], *, formulas: bool) -> tuple[list[list[Any]], bool]:
-    """The header and the flat rows, and whether any cell has been escaped."""
+def escaped_columns(array: Array[Any], *, formulas: bool) -> tuple[list[list[Any]], bool]:
+    """The flat columns, each led by its name, and whether any cell has been escaped.
+
+    A cell is None, a number, a bool or text.
+    """
     risky = (_FORMULA_OR_BLANK if formulas else _BLANK).match
     schemas = flat_schemas(array.type)
-    rows = [list(row) for row in flat_rows(array)]
-    header = [f"'{name}" if risky(name) else name for name in schemas]
-    escaped = header != list(schemas)
-    for index, schema in enumerate(schemas.values()):
-        if non_null(schema) not in (STR, BYTES):
-            continue
-        may_be_empty = index >= len(array.type.dims) and not isinstance(schema, Nullable)
-        for row in rows:
-            if row[index] is not None:
-                text = row[index] = to_text(row[index])
-                if risky(text) and (text or not may_be_empty):
-                    row[index], escaped = f"'{text}", True
-    return [header, *rows], escaped
+    columns, escaped = flat_values(array), False
+    for index, (name, schema) in enumerate(schemas.items()):
+        cells, inner = columns[index], non_null(schema)
+        if inner not in (INT, FLOAT, BOOL, STR):
+            cells = [None if cell is None else to_text(cell) for cell in cells]
+        if inner in (STR, BYTES):
+            escapes = {text: f"'{text}" for text in set(cells) if text is not None and risky(text)}
+            if index >= len(array.type.dims) and inner is schema:
+                escapes.pop("", None)  # Here an empty cell can mean nothing else.
+            if escapes:
+                cells, escaped = list(map(escapes.get, cells, cells)), True
+        if risky(name):
+            name, escaped = f"'{name}", True
+        columns[index] = [name, *cells]
+    return columns, escaped
 
 
 def unescape(text: str) -> str:

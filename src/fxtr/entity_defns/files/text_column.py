@@ -57,7 +57,7 @@ class TextColumn:
     is_key: bool
 
     def infer(self) -> Schema:
-        texts = {cell.strip() if cell else "" for cell in set(self.cells)}
+        texts = {cell.strip().replace("−", "-") if cell else "" for cell in set(self.cells)}
         schema = self._schema_of(texts - {""})
         return Nullable(schema) if "" in texts and schema != STR else schema
 

@@ -9,6 +9,7 @@ from typing import Any
 import python_calamine as calamine
 
 from fxtr.entity_defns.array import Array
+from fxtr.entity_defns.array.flat import flat_schemas
 from fxtr.entity_defns.errors import ArrayError
 from fxtr.entity_defns.files import escapes
 from fxtr.entity_defns.files.cells import to_text
@@ -93,15 +94,15 @@ class _Exact(float):
 def write(array: Array[Any], path: Path) -> None:
     import xlsxwriter  # type: ignore[import-untyped]
 
-    rows, _ = escapes.escaped_rows(array, formulas=False)
-    if len(rows) > _MAX_ROWS or len(rows[0]) > _MAX_COLUMNS:
+    if len(array) >= _MAX_ROWS or len(flat_schemas(array.type)) > _MAX_COLUMNS:
         raise ArrayError(
             f"A sheet holds {_MAX_ROWS:,} rows and {_MAX_COLUMNS:,} columns. Use .parquet or .csv."
         )
+    columns, _ = escapes.escaped_columns(array, formulas=False)
     book = xlsxwriter.Workbook(path, {"in_memory": True})
     sheet = book.add_worksheet(_OWN_SHEET)
     sheet.freeze_panes(1, 0)
-    for row, cells in enumerate(rows):
+    for row, cells in enumerate(zip(*columns, strict=True)):
         for column, cell in enumerate(cells):
             if isinstance(cell, bool):
                 sheet.write_boolean(row, column, cell)
@@ -109,7 +110,7 @@ def write(array: Array[Any], path: Path) -> None:
                 sheet.write_number(row, column, _Exact(cell) if isinstance(cell, float) else cell)
             elif cell is not None:
                 # Never `write`, which would take text that starts with = for a formula.
-                sheet.write_string(row, column, _storable(to_text(cell), row, rows[0][column]))
+                sheet.write_string(row, column, _storable(to_text(cell), row, columns[column][0]))
     book.close()
 
 

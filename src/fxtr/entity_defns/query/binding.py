@@ -206,9 +206,9 @@ def _null_free_schema(
 
 
 def _cast_schema(given: Primitive, target: object) -> Schema | None:
-    if not any(target is primitive for primitive in (int, float, bool, str, bytes)):
+    if not isinstance(target, type) or target not in (int, float, bool, str, bytes):
         raise QueryError(f"cast() takes int, float, bool, str or bytes, not {brief(target)}.")
-    result = Primitive(target)  # type: ignore[arg-type]
+    result = Primitive(target)
     return None if BYTES in (given, result) and not {given, result} <= {STR, BYTES} else result
 
 

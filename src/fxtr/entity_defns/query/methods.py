@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, overload
+
+from typing_extensions import TypeVar
 
 from fxtr.entity_defns.errors import ArrayTypeError
 from fxtr.entity_defns.query import plan, stages
@@ -21,7 +23,12 @@ if TYPE_CHECKING:
     from fxtr.entity_defns.array import Array
 
 
-class QueryMethods:
+Result = TypeVar("Result", covariant=True, default=Any)
+"""What a query's rows come as: an array, or in a workflow a handle."""
+Handle = TypeVar("Handle", bound="DeferredSource")
+
+
+class QueryMethods(Generic[Result]):
     """Each method returns a new query, and raises `QueryError` at once if the types do not fit."""
 
     __slots__ = ()
@@ -31,31 +38,38 @@ class QueryMethods:
         @property
         def type(self) -> ArrayType: ...
 
-    def query(self) -> Query:
+    def query(self) -> Query[Result]:
         """A query of all the rows."""
         return Query(Plan(stages.Source(self), self.type, ()), (self,))
 
-    def _then(self, typed: stages.Typed, call: str) -> Query:
+    def expect_type(self, type: object) -> Self:
+        """Return this if it has that type, in any order of dimensions; else `ArrayTypeError`."""
+        expected = as_array_type(type)
+        if not self.type.matches(expected):
+            raise ArrayTypeError(f"Expected {expected}, got {self.type}.")
+        return self
+
+    def _then(self, typed: stages.Typed, call: str) -> Query[Result]:
         query = self.query()
         return Query(Plan(*typed, (query.plan, f".{call}")), query.sources)
 
-    def filter(self, predicate: Expression | bool) -> Query:
+    def filter(self, predicate: Expression | bool) -> Query[Result]:
         """Keep the rows where `predicate` is true, and not those where it is false or null."""
         condition = as_expression(predicate)
         return self._then(stages.filter_stage(self.type, condition), f"filter({condition!r})")
 
-    def select(self, expression: Expression | Mapping[str, object]) -> Query:
+    def select(self, expression: Expression | Mapping[str, object]) -> Query[Result]:
         """Replace each value. A mapping of names to expressions builds a struct."""
         if isinstance(expression, str):
             raise TypeError(f"select() takes an expression. Did you mean field({expression!r})?")
         chosen = as_expression(expression)
         return self._then(stages.select_stage(self.type, chosen), f"select({chosen!r})")
 
-    def field(self, name: str) -> Query:
+    def field(self, name: str) -> Query[Result]:
         """Replace each struct by one of its fields."""
         return self._then(stages.select_stage(self.type, value().field(name)), f"field({name!r})")
 
-    def expand(self, *fields: str, as_type: builtins.type | None = None) -> Query:
+    def expand(self, *fields: str, as_type: builtins.type | None = None) -> Query[Result]:
         """Read referenced entities into columns.
 
         Where the values are references, each becomes a struct of the entity's `fields` (by
@@ -75,11 +89,11 @@ class QueryMethods:
             result = Expression("when", (value().is_not_null(), result))
         return self.select(result)
 
-    def sel(self, keys: Mapping[str, int | str]) -> Query:
+    def sel(self, keys: Mapping[str, int | str]) -> Query[Result]:
         """Keep the rows with these keys, and drop those dimensions."""
         return self._then(stages.sel_stage(self.type, keys), f"sel({dict(keys)!r})")
 
-    def rename(self, names: Mapping[str, str]) -> Query:
+    def rename(self, names: Mapping[str, str]) -> Query[Result]:
         """Rename dimensions, all at once, from old names to new."""
         return self._then(stages.rename_stage(self.type, names), f"rename({dict(names)!r})")
 
@@ -89,7 +103,7 @@ class QueryMethods:
         *,
         order_by: Expression | SortKey | Sequence[Expression | SortKey] = (),
         ties: Literal["first", "all"] = "first",
-    ) -> Query:
+    ) -> Query[Result]:
         """Keep the first `n` rows by `order_by` and then by key. The result is in key order.
 
         `ties="all"` also keeps the rows that equal the last on every sort key.
@@ -104,7 +118,7 @@ class QueryMethods:
         aggregations: Mapping[str, Expression] | Expression,
         *,
         group_by: Mapping[str, Expression] | Sequence[str] | str = (),
-    ) -> Query:
+    ) -> Query[Result]:
         """Summarize each group, as a struct or as the one aggregation given.
 
         `group_by` gives the result's dimensions: new names with their expressions, or the names
@@ -120,13 +134,13 @@ class QueryMethods:
 
     def join(
         self,
-        other: QueryMethods,
+        other: QueryMethods[Result],
         *,
         on: Sequence[tuple[Expression, Expression] | str] | str,
         how: stages.JoinKind = "inner",
         left_name: str = "left",
         right_name: str = "right",
-    ) -> Query:
+    ) -> Query[Result]:
         """Pair the rows that are equal on each `(left, right)` of `on`. Null matches nothing.
 
         A name in `on` is a dimension of both sides. The value is a struct of both values, and the
@@ -144,17 +158,17 @@ class QueryMethods:
         spelling = (left.plan, ".join(", right.plan, f"{options})")
         return Query(Plan(*typed, spelling), sources_of([left, right]))
 
-    def unnest(self, dim: str) -> Query:
+    def unnest(self, dim: str) -> Query[Result]:
         """Turn lists into rows, along a new last dimension that counts their items from 0."""
         return self._then(stages.unnest_stage(self.type, dim), f"unnest({dim!r})")
 
-    def nest(self, dim: str) -> Query:
+    def nest(self, dim: str) -> Query[Result]:
         """Fold a dimension into lists, in the order of its keys: the inverse of `unnest`."""
         return self._then(stages.nest_stage(self.type, dim), f"nest({dim!r})")
 
     def transform(
         self, function: Callable[..., Array[Any]], output_type: object, /, **options: object
-    ) -> Query:
+    ) -> Query[Result]:
         """Give all the rows to `function(array, **options)`, which returns an array.
 
         Options that are handles or queries arrive as arrays. Like every stage, this is computed
@@ -174,17 +188,17 @@ class QueryMethods:
         return Query(Plan(stage, as_array_type(output_type), [*spelling, ")"]), sources)
 
 
-class DeferredSource(QueryMethods, ABC):
+class DeferredSource(QueryMethods[Result], ABC):
     """An array that will exist later. Collecting a query over it schedules the query."""
 
     __slots__ = ()
 
     @abstractmethod
-    def schedule_query(self, query: Query) -> Any:
+    def schedule_query(self, query: Query[Result]) -> Result:
         """Add `query` to the workflow's graph and return the handle of its result."""
 
 
-class Query(QueryMethods):
+class Query(QueryMethods[Result]):
     """An immutable plan over arrays, or over handles."""
 
     __slots__ = ("plan", "sources")
@@ -205,15 +219,14 @@ class Query(QueryMethods):
     def __repr__(self) -> str:
         return f"<Query {self.type}: collect() or run() gives its rows>"
 
-    def query(self) -> Query:
+    def query(self) -> Query[Result]:
         return self
 
-    def expect_type(self, type: object) -> Self:
-        """Return this query if it has that type, in any order of dimensions; else raise."""
-        expected = as_array_type(type)
-        if not self.type.matches(expected):
-            raise ArrayTypeError(f"Expected {expected}, but the query gives {self.type}.")
-        return self
+    @overload
+    def collect(self: Query[Array[Any]]) -> Coroutine[Any, Any, Array[Any]]: ...
+
+    @overload
+    def collect(self: Query[Handle]) -> Handle: ...
 
     def collect(self) -> Any:
         """Over arrays, an awaitable of the result. Over handles, the result's handle."""
@@ -248,7 +261,7 @@ class Query(QueryMethods):
         return plan.row_wise(self.plan)
 
 
-def as_query(table: object) -> Query:
+def as_query(table: QueryMethods[Result]) -> Query[Result]:
     if not isinstance(table, QueryMethods):
         raise TypeError(f"Expected an array, a handle or a query, not {brief(table)}.")
     return table.query()

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from fxtr.entity_defns.errors import reporting
 from fxtr.entity_defns.query.errors import QueryError
-from fxtr.entity_defns.query.methods import Query, QueryMethods, as_query, sources_of
+from fxtr.entity_defns.query.methods import Query, QueryMethods, Result, as_query, sources_of
 from fxtr.entity_defns.query.plan import Plan
 from fxtr.entity_defns.query.schemas import check_distinct
 from fxtr.entity_defns.query.spelling import listed
@@ -20,10 +21,10 @@ if TYPE_CHECKING:
 def sql(
     text: str,
     *,
-    tables: Mapping[str, QueryMethods],
+    tables: Mapping[str, QueryMethods[Result]],
     output_type: object = None,
     parameters: Mapping[str, object] | None = None,
-) -> Query:
+) -> Query[Result]:
     """A query from one DuckDB SELECT over `tables`, whose columns are `dims` and `value`.
 
     The result has those two columns as well, of `output_type` (by default, the only table's
@@ -79,5 +80,6 @@ def _plain_parameters(used: set[str], given: Mapping[str, object]) -> dict[str, 
     return {name: _plain(given[name]) for name in sorted(given) if name.lower() in used}
 
 
+@reporting()
 def _plain(parameter: object) -> Any:
     return to_plain(infer_schema([parameter], loosely=True))(parameter)

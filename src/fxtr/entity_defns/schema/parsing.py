@@ -5,12 +5,12 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from types import NoneType
-from typing import Any, get_args, get_origin
+from typing import Any, TypeAlias, TypeVar, get_args, get_origin
 
 from fxtr.core.entities import BoundID
 from fxtr.core.entity_data import EntityID
 from fxtr.entity_defns import annotations
-from fxtr.entity_defns.errors import ArrayTypeError, Misfit
+from fxtr.entity_defns.errors import ArrayTypeError, Misfit, reporting
 from fxtr.entity_defns.schema.model import (
     ArrayType,
     Dim,
@@ -24,6 +24,10 @@ from fxtr.entity_defns.schema.model import (
 
 MAX_DEPTH = 32
 """How deeply lists and structs may nest in an array's values."""
+
+Value = TypeVar("Value")
+TypeOf: TypeAlias = tuple[str, type[Value]] | type[Value]
+"""An array type that names a class, from which a type checker learns the type of the values."""
 
 _DIM = re.compile(r'\s*+(?:("(?:[^"\\]|\\.)*+")\s*+|([^",:][^,:]*+)):([^,]*+)(?:,|\Z)')
 _KINDS: dict[str, Any] = {"int": int, "str": str}
@@ -70,6 +74,7 @@ def as_array_type(spec: Any) -> ArrayType:
     raise ArrayTypeError(f'An array type is a pair such as ("[model: str]", float), not {spec!r}.')
 
 
+@reporting()
 def struct_of(**fields: Any) -> Struct:
     """The schema of a struct with these fields, as a TypedDict would give it."""
     return _struct(fields, 0)
@@ -80,6 +85,7 @@ def optional(schema: Any) -> Nullable:
     return Nullable(as_schema(schema))
 
 
+@reporting()
 def as_schema(annotation: Any) -> Schema:
     """The schema that a Python annotation describes."""
     return _schema(annotation, 0)

@@ -39,8 +39,7 @@ class BadCell(Misfit):
 def convert_each(convert: Callable[[Any], Any], cells: Iterable[Any]) -> list[Any]:
     values: list[Any] = []
     try:
-        for cell in cells:
-            values.append(convert(cell))
+        values.extend(map(convert, cells))  # On an error, those before it have been added.
     except Misfit as misfit:
         raise BadCell(len(values), misfit) from None
     return values
