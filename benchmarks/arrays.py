@@ -5,6 +5,7 @@
 Each figure is the best of five wall-clock timings, taken alternately.
 """
 
+import csv
 import hashlib
 import random
 import sys
@@ -15,6 +16,7 @@ from typing import TypedDict
 
 import duckdb
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 import fxtr
@@ -65,6 +67,11 @@ def mean_by_model(array):
     return long.aggregate(means, group_by={"model": value.field("model")}).run()
 
 
+def csv_rows(path):
+    with path.open(newline="") as file:
+        return list(csv.reader(file))
+
+
 def measure(count, folder):
     print(f"{f'{count:,} rows':46} {'fxtr':>11} {'bare':>11}  ratio")
     records = make_records(count)
@@ -85,6 +92,10 @@ def measure(count, folder):
         lambda: fxtr.read(path, TYPE),
         lambda: pq.read_table(path).sort_by("id"),
     )
+
+    text = folder / "rows.csv"
+    pyarrow.csv.write_csv(table, text)
+    compare("read CSV / csv.reader", lambda: fxtr.read(text, TYPE), lambda: csv_rows(text))
 
     array, connection = fxtr.Array.from_records(records, TYPE), duckdb.connect()
     connection.register("rows", table)

@@ -21,7 +21,7 @@ _NUMBER = {
     for mark, other in _OTHER_MARK.items()
 }
 _PLAIN_INT = re.compile("0|-?[1-9][0-9]{0,18}")
-_NORMAL_FLOAT = re.compile(r"-?[0-9]++(?:\.[0-9]++)?")
+_PYTHON_FLOAT = re.compile(r"-?[0-9]{1,100}+(?:\.[0-9]++)?(?:[eE][-+]?[0-9]{1,2})?")  # and finite
 # No zero that float() would drop, and no bare exponent, which could be a hex ID such as 12e3.
 _PLAIN_FLOAT = re.compile(
     r"-?(?:0|[1-9][0-9]*)(?:\.(?:0|[0-9]*[1-9])(?:[eE][-+]?[0-9]{1,3})?|[eE][-+][0-9]{1,3})?"
@@ -37,6 +37,8 @@ def is_plain_float(text: str) -> bool:
     """Whether a float says all that the text does: `1.1`, but not `1.10` or twenty digits."""
     if not _PLAIN_FLOAT.fullmatch(text):
         return False
+    if len(text) <= 15 and "e" not in text.lower():  # A float keeps any 15 digits.
+        return True
     shortest = repr(float(text))
     return shortest == text or Decimal(shortest) == Decimal(text)
 
@@ -57,8 +59,13 @@ def evident_mark(cells: Iterable[str]) -> str | None:
 
 def parse_float(mark: str | None, text: str) -> float:
     """`mark` is the decimal mark, or None if it is not known."""
-    is_normal = mark == "." and _NORMAL_FLOAT.fullmatch(text)
-    return check_float(float(text if is_normal else _normalized(text, mark, "float")))
+    return check_float(float(_normalized(text, mark, "float")))
+
+
+def python_floats(texts: Iterable[str]) -> dict[str, float]:
+    """The values of those texts that need no closer look, where the decimal mark is a point."""
+    readable = list(filter(_PYTHON_FLOAT.fullmatch, texts))
+    return dict(zip(readable, map(float, readable), strict=True))
 
 
 def parse_int(mark: str | None, text: str) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any
 
 from fxtr.entity_defns.errors import Misfit
@@ -56,12 +57,18 @@ class TextColumn:
     style: NumberStyle
     is_key: bool
 
-    def infer(self) -> Schema:
-        texts = {cell.strip().replace("−", "-") if cell else "" for cell in set(self.cells)}
-        schema = self._schema_of(texts - {""})
-        return Nullable(schema) if "" in texts and schema != STR else schema
+    @cached_property
+    def _distinct(self) -> list[str | None]:
+        """Columns repeat themselves, so each different cell is looked at once."""
+        return list(dict.fromkeys(self.cells))
 
-    def _schema_of(self, texts: set[str]) -> Schema:
+    def infer(self) -> Schema:
+        stripped = map(str.strip, filter(None, self._distinct))
+        texts = [text.replace("−", "-") for text in stripped if text]
+        schema = self._schema_of(texts)
+        return Nullable(schema) if len(texts) < len(self._distinct) and schema != STR else schema
+
+    def _schema_of(self, texts: list[str]) -> Schema:
         if not texts:
             return STR
         if all(map(numbers.is_plain_int, texts)):
@@ -75,7 +82,7 @@ class TextColumn:
         if may_have_commas and style.mark(self.cells, FLOAT) != ".":
             if style.mark(self.cells, FLOAT) == "," and any("." in text for text in texts):
                 return STR
-            texts = {text.replace(",", ".") for text in texts}
+            texts = [text.replace(",", ".") for text in texts]
         # Whole numbers too long for an int are IDs, even those that a float could hold.
         is_float = all(map(numbers.is_plain_float, texts))
         return FLOAT if is_float and not all(text.lstrip("-").isdigit() for text in texts) else STR
@@ -86,12 +93,14 @@ class TextColumn:
             raise BadCell(cells.index(None), "the key is empty. Fill it in, or delete the row.")
         if inner == STR:
             return [cell or "" for cell in cells] if inner is schema else list(cells)
-        read = text_reader(schema, self.style.mark(cells, inner) if inner in (INT, FLOAT) else None)
-        # Columns repeat themselves, so each different cell is read once.
-        values: dict[str | None, Any] = dict.fromkeys(cells)
+        mark = self.style.mark(cells, inner) if inner in (INT, FLOAT) else None
+        read = text_reader(schema, mark)
+        values: dict[Any, Any] = {"": b""} if inner == BYTES else {}
+        if inner == FLOAT and mark == ".":
+            values = numbers.python_floats(filter(None, self._distinct))
         try:
-            for cell in values:
-                values[cell] = b"" if cell == "" and inner == BYTES else read(cell or "")
+            for cell in filterfalse(values.__contains__, self._distinct):
+                values[cell] = read(cell or "")
         except Misfit as misfit:
             raise BadCell(cells.index(cell), misfit) from None
         return list(map(values.__getitem__, cells))
