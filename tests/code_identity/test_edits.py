@@ -209,6 +209,19 @@ NAMED = [
     *((files, ["X in main.py"]) for files in CONSTANTS),
     *((files, ["K in main.py"]) for files in CLASSES),
     *(("def step(): return f()\n" + text, ["f in main.py"]) for text in FUNCTIONS),
+    ("rubric = '«a|b»'\ndef step(): return '{rubric}'.format(**globals())", ["rubric in main.py"]),
+    ("X = {'model': '«a|b»'}\ndef step(): return X.get('model')", ["X in main.py"]),
+    ("X = {'«a|model»': 1}\ndef step(): return X.get('model')", ["X in main.py"]),
+    ("import pathlib\nX = pathlib.Path('«a|b»')\ndef step(): return X.get('c')", ["X in main.py"]),
+    (
+        {
+            "main.py": "import sys\nsys.path.append(__file__[:-7] + 'site-packages')\n"
+            "import sdk\nX = sdk.Model('«small|large»')\ndef step(): return X",
+            "site-packages/sdk.py": "class Model:\n def __init__(self, name): self._name = name\n"
+            " name = property(lambda self: self._name)",
+        },
+        ["X in main.py"],
+    ),
     ("def step(): return «1|2»", ["step in main.py"]),
     ("import «json|pickle» as codec\ndef step(): return codec.dumps(1)", ["step in main.py"]),
     ("def step(llm):\n def f():\n  '«Add|Sum».'\n llm(tools=[f])", ["step in main.py"]),
@@ -291,6 +304,7 @@ HARMLESS = [
     {"main.py": "import lib\ndef step(): return lib.A", "lib.py": "A = 1\nB = «1|2»"},
     {"main.py": "def step():\n import lib\n return lib.A", "lib.py": "A = 1\nB = «1|2»"},
     "X = {'model': 'a', 'verbose': «0|1»}\ndef step(): return X['model']",
+    "X = {'model': 'a', 'verbose': «0|1»}\ndef step(): return X.get('model', 'b')",
     "import argparse\nX = argparse.Namespace(model='a', limit=«0|1»)\ndef step(): return X.model",
     constant("«{0, 8, 16}|{16, 8, 0}»"),
     constant("«[[1]] * 2|[[1], [1]]»"),

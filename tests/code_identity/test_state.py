@@ -2,7 +2,7 @@
 
 import pytest
 
-from fxtr.experiment.code import changes, identify
+from fxtr.experiment.code import Survey, changes, identify
 from tests.code_identity.test_edits import label, version
 
 JUDGE = """
@@ -136,3 +136,61 @@ def test_what_the_launcher_changes_between_jobs_counts(project, text):
     main.step(1)
     main.launch()
     assert identify(main.step).digest != first.digest
+
+
+def job(main):
+    survey = Survey()
+    digest = survey.identify(main.step).digest
+    main.step(1)
+    survey.close()
+    return digest
+
+
+@pytest.mark.parametrize("files", TALLIES + OTHER_STATE, ids=label)
+def test_what_jobs_alone_have_changed_is_no_edit(project, files):
+    main = project.load(files)
+    assert job(main) == job(main) == job(main)
+
+
+@pytest.mark.parametrize(
+    ("text", "edit"),
+    [
+        ("S = {'t': 0}\ndef step(x): S.update(n=x); return S", "S['t'] = 1"),
+        ("S = {'t': 0}\ndef step(x): S[x] = x; return S", "S['t'] = 1"),
+        ("import random\nS = [1, 2]\ndef step(x): random.shuffle(S); return S", "S.append(3)"),
+        ("import random\nS = random.Random(1)\ndef step(x): return S.random()", "S.seed(2)"),
+        ("m = None\ndef step(x):\n global m\n m = m or 'default'\n return m", "m = 'large'"),
+        ("class C: t = 1\nS = C()\ndef step(x): S.t = S.t or 1; return S.t", "S.t = 2"),
+        (
+            "import sklearn.svm\nS = sklearn.svm.SVC()\ndef step(x): S.fit([[0], [x]], [0, 1])",
+            "S.set_params(C=5)",
+        ),
+    ],
+    ids=label,
+)
+def test_an_edit_between_jobs_counts_even_where_steps_write_too(project, text, edit):
+    main = project.load(text)
+    first = job(main)
+    exec(edit, vars(main))
+    identify(main.step)  # as a look at the code outside any job would
+    assert first != job(main) == job(main)
+
+
+@pytest.mark.parametrize(
+    ("text", "setting"),
+    [
+        ("S = {}\ndef step(x): S.setdefault('seed', 0); return S", "S['model'] = {}"),
+        ("S = {}\ndef step(x): S.pop('verbose', 0); return S", "S['model'] = {}"),
+        ("S = {}\ndef step(x): S.update({'prompt': x}, n=1); return S", "S['model'] = {}"),
+        ("S = []\ndef step(x): S.sort(); return S", "S.append({})"),
+        ("import random\nS = []\ndef step(x): random.shuffle(S); return S", "S.append({})"),
+    ],
+    ids=label,
+)
+def test_what_a_launcher_puts_in_an_empty_container_counts(project, text, setting):
+    def launched(number):
+        main = project.load(text)
+        exec(setting.format(number), vars(main))
+        return job(main)
+
+    assert launched(1) != launched(2)

@@ -374,3 +374,90 @@ def test_edits_to_a_script_are_noticed_and_undoing_them_is_free(script):
     launcher.edit("lenient", "strict")
     assert launcher.run()[0].startswith("strict 0 Reused")
     assert launcher.calls() == {"0": 2}
+
+
+def test_a_setting_that_the_workflow_assigns_counts_as_the_steps_code():
+    config = {}
+
+    @fxtr.step
+    def scale(n: int) -> int:
+        config["calls"] = 1
+        return n * config["factor"]
+
+    @fxtr.workflow
+    async def flow(context, n, factor: int):
+        config["factor"] = factor
+        return context.run_step("scale", scale, {"n": n})
+
+    assert [fxtr.run(flow, {"n": 5, "factor": k}).result.item() for k in (2, 3)] == [10, 15]
+
+
+def test_a_resume_does_not_get_past_unequal_requests_at_one_address():
+    @fxtr.step
+    def same(n: int) -> int:
+        return n
+
+    @fxtr.workflow
+    async def flow(context, a, b):
+        first = context.run_step("a", same, {"n": a}, override_cache_address_prefix="shared")
+        await first.item()
+        return context.run_step("b", same, {"n": b}, override_cache_address_prefix="shared")
+
+    errors = resume(stopped(flow, {"a": 1, "b": 2})).status.errors
+    assert [error.type_name for error in errors.values()] == ["CacheAddressReuseError"]
+
+
+def test_a_resumed_job_shares_its_own_result_with_an_equal_request_after_clearing():
+    made = []
+
+    @fxtr.step
+    def draw() -> int:
+        made.append(0)
+        return len(made)
+
+    @fxtr.step
+    def flaky(n: int) -> int:
+        made.append(0)
+        return n // (len(made) > 2)
+
+    @fxtr.workflow
+    async def flow(context):
+        first = context.run_step("a", draw, override_cache_address_prefix="shared")
+        await context.run_step("flaky", flaky, {"n": first}).item()
+        return context.run_step("b", draw, override_cache_address_prefix="shared")
+
+    job = stopped(flow)
+    with_client(lambda client: client.clear_cache_entries("shared"))
+    assert resume(job).result.item() == 1
+
+
+def test_a_call_that_is_held_back_gives_no_null_to_an_equal_one(settings):
+    @fxtr.step
+    def same(n: int) -> int:
+        return n
+
+    @fxtr.workflow
+    async def flow(context, n):
+        options = {"override_cache_address_prefix": "shared", "on_error": "null"}
+        context.run_step("a", same, {"n": n}, **options)
+        return context.run_step("b", same, {"n": n}, **options)
+
+    settings("rerun_freely_seconds = 0")
+    fxtr.run(flow, {"n": 1})
+    job = stopped(flow, {"n": 2})
+    assert not job.node("b").progress.nulled
+    assert job.finished_rows(job.node("result")) is None
+
+
+def test_any_name_that_can_run_has_an_address_that_can_be_looked_up():
+    @fxtr.step
+    def same(n: int) -> int:
+        return n
+
+    @fxtr.workflow
+    async def flow(context, n):
+        return context.run_step("n*2", same, {"n": n}, map_over=["time [s]"])
+
+    job = fxtr.run(flow, {"n": Array.infer_from_items([((1,), 4)], dims=["time [s]"])})
+    [entry] = with_client(lambda client: client.list_cache_entries())
+    assert job.call_at(entry.cache_address).result.item() == 4

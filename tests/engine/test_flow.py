@@ -264,3 +264,24 @@ def test_an_input_that_does_not_fit_is_named_with_a_remedy(given, advice):
     error = stopped(flow, {"n": given}).status.errors["root"]
     assert "Input 'n'" in error.message and advice in error.message
     assert error.origin.startswith("test_flow.py:")
+
+
+@pytest.mark.parametrize(
+    ("mistake", "advice"),
+    [
+        (lambda context, n: n, "without `await`"),
+        (lambda context, n: 1 + n, "context.run_step("),
+        (lambda context, n: asyncio.sleep(0, n.observe()), "not awaited"),
+        (lambda context, n: asyncio.sleep(0), "Add a `return`"),
+        (lambda context, n: list(n), "map_over=['i']"),
+        (lambda context, n: n["answer"], ".field(name)"),
+        (lambda context, n: context.combine([n, n]), "Inputs are given by name"),
+        (lambda context, n: context.run_step(print, {"n": n}), "name comes first"),
+    ],
+)
+def test_common_slips_with_handles_are_met_with_advice(mistake, advice):
+    @fxtr.workflow
+    async def flow(context, n):
+        return await mistake(context, n)
+
+    assert advice in stopped(flow, {"n": numbers([1])}).status.errors["root"].message

@@ -94,3 +94,5 @@ def test_a_limit_reaches_replicas_and_dimensions_that_steps_create():
 def test_a_misspelt_limit_does_not_become_a_full_run():
     job = stopped(mapping(adding(1, "add")), {"n": numbers(range(9))}, limit={"j": 2})
     assert "limit= names ['j']" in job.reason and not CALLS
+    plan = fxtr.plan(mapping(adding(1, "add")), {"n": numbers(range(9))}, limit={"j": 2})
+    assert "limit= names ['j']" in repr(plan)

@@ -20,6 +20,7 @@ MAX_SITE_BYTES = 2000  # what PostgreSQL can index, with room to spare
 _INT_SLOT, _STR_SLOT = "\x01", "\x02"
 _SLOT = re.compile("[\x01\x02]")
 _CONTROL = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
+_UNFIT_FOR_A_DIMENSION = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff:*\[\]]")
 _AMBIGUOUS = re.compile(r"[/\[\]]")
 _PLAIN_TEXT = re.compile(r"[^\[\]]*")
 _ENTRY = re.compile(r'([^:\[\]]+):(\*|-?(?:0|[1-9][0-9]{0,18})|"(?:[^"\\]|\\.)*+")([,\]])')
@@ -46,7 +47,7 @@ def join_keys(outer: bytes, inner: list[bytes]) -> list[bytes]:
 def slots(dims: Sequence[Dim]) -> str:
     """The part of a site that follows the name of a node mapped over `dims`."""
     entries = (
-        _CONTROL.sub(lambda found: ascii(found[0])[1:-1], dim.name)
+        _UNFIT_FOR_A_DIMENSION.sub(lambda found: f"%{ord(found[0]):02X}", dim.name)
         + (f":{_INT_SLOT}" if dim.kind is int else f":{_STR_SLOT}")
         for dim in dims
     )
@@ -75,6 +76,8 @@ class AddressPattern:
 
     def __init__(self, text: str) -> None:
         site, self._values = _split(text.rstrip("/") or text)
+        if "*" in site:
+            raise _refusal(text, "* can only stand for a whole key, as in [model:*]")
         self._shape = _SLOT.sub(_INT_SLOT, site)
 
     def covers_site(self, site: str) -> bool:
@@ -101,17 +104,17 @@ def check_local_name(name: str) -> None:
         )
 
 
+def _refusal(text: str, reason: str) -> ValueError:
+    example = 'root/step[model:"small",sample:0]'
+    return ValueError(f"{text[:200]!r} is not an address: {reason}. One looks like {example}.")
+
+
 def _split(text: str) -> tuple[str, list[int | str | None]]:
     """The site of an address or pattern, and its keys, with None for each `*`."""
-
-    def refuse(reason: str) -> ValueError:
-        example = 'root/step[model:"small",sample:0]'
-        return ValueError(f"{text[:200]!r} is not an address: {reason}. One looks like {example}.")
-
     if not isinstance(text, str):
         raise TypeError(f"An address is text, such as 'v1'; got {text!r}.")
     if not text:
-        raise refuse("it is empty")
+        raise _refusal(text, "it is empty")
     site: list[str] = []
     values: list[int | str | None] = []
     position, inside = 0, False
@@ -119,12 +122,12 @@ def _split(text: str) -> tuple[str, list[int | str | None]]:
         if inside:
             entry = _ENTRY.match(text, position)
             if entry is None:
-                raise refuse(f"expected dimension:key at character {position + 1}")
+                raise _refusal(text, f"expected dimension:key at character {position + 1}")
             name, spelling, ending = entry.groups()
             try:
                 values.append(None if spelling == "*" else msgspec.json.decode(spelling))
             except (msgspec.DecodeError, UnicodeError):
-                raise refuse(f"the key of {name} is not valid JSON") from None
+                raise _refusal(text, f"the key of {name} is not valid JSON") from None
             piece = f"{name}:{_STR_SLOT if spelling[0] == chr(34) else _INT_SLOT}{ending}"
             position, inside = entry.end(), ending == ","
         else:
@@ -132,11 +135,9 @@ def _split(text: str) -> tuple[str, list[int | str | None]]:
             assert plain is not None
             name, ending = plain[0], text[plain.end() : plain.end() + 1]
             if ending == "]":
-                raise refuse("a ']' closes nothing")
+                raise _refusal(text, "a ']' closes nothing")
             piece, position, inside = name + ending, plain.end() + 1, ending == "["
-        if "*" in name:
-            raise refuse("* can only stand for a whole key, as in [model:*]")
         if _CONTROL.search(name):
-            raise refuse("it contains a control character")
+            raise _refusal(text, "it contains a control character")
         site.append(piece)
     return "".join(site), values

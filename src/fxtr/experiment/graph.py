@@ -10,7 +10,7 @@ from typing import Any, Literal, Protocol
 from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.query import Query
 from fxtr.entity_defns.schema import ArrayType
-from fxtr.experiment.addresses import Address, Key, check_local_name
+from fxtr.experiment.addresses import Address, Key
 from fxtr.experiment.definitions import Definition
 from fxtr.experiment.handles import ArrayHandle
 from fxtr.experiment.signatures import SignatureError
@@ -80,7 +80,6 @@ class Graph:
         return ArrayHandle(self, name, f"[{name}]", type)
 
     def add(self, name: str, type: ArrayType, operation: Source | Mapped) -> Handle:
-        check_local_name(name)
         if name in self._nodes:
             raise ValueError(
                 f"The name {name!r} is used twice in one workflow. Each node needs its own, since"

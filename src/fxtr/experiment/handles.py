@@ -19,9 +19,8 @@ class ArrayHandle(DeferredSource, Generic[T]):
     def __init__(self, graph: "Graph", name: str, identity: str, type: ArrayType) -> None:
         self.graph = graph
         self.name = name
-        self.identity = (
-            identity  # unlike a made-up name, the same in whatever order nodes are added
-        )
+        # Unlike a made-up name, it is the same in whatever order nodes are added.
+        self.identity = identity
         self._type = type
 
     @property
@@ -53,6 +52,34 @@ class ArrayHandle(DeferredSource, Generic[T]):
 
     def __bool__(self) -> NoReturn:
         raise TypeError(f"{self.name!r} has no value yet. Test `await handle.item()` instead.")
+
+    def __await__(self) -> NoReturn:
+        raise TypeError(
+            f"{self.name!r} is a handle, which is passed on without `await`. To wait for its rows,"
+            " use `await handle.observe()`, or `await handle.item()` for a single value."
+        )
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError(
+            f"{self.name!r} has no rows yet. To make a call for each, pass it to run_step() with"
+            f" map_over={list(self.type.names)}; to read them, use `await handle.observe()`."
+        )
+
+    def __getitem__(self, key: object) -> NoReturn:
+        raise TypeError(
+            f"{self.name!r} is a handle of {self.type}. Pick a field with .field(name), or rows"
+            " with .sel({dimension: key})."
+        )
+
+    def _refuse_arithmetic(self, other: object) -> NoReturn:
+        raise TypeError(
+            f"{self.name!r} is a handle and has no value yet. Pass it to a step with"
+            " context.run_step(name, step, inputs), or compute with a query such as"
+            " handle.select(value() + 1)."
+        )
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse_arithmetic
+    __truediv__ = __rtruediv__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse_arithmetic
 
     def __repr__(self) -> str:
         return f"<ArrayHandle {self.name} {self.type}>"

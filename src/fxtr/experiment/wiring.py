@@ -121,7 +121,13 @@ def _mapped_dims(inputs: Inputs, over: Iterable[str]) -> tuple[Dim, ...]:
         holders = {dim: input for input, given in inputs for dim in given.dims if dim.name == name}
         if not holders:
             listing = "; ".join(f"{input} is {given}" for input, given in inputs)
-            raise SignatureError(f"No input has the dimension {name!r} to map over ({listing}).")
+            raise SignatureError(
+                f"No input has the dimension {name!r} to map over ({listing}). map_over names"
+                " dimensions, not inputs, and a list is one value: to sweep over its items, pass"
+                f" Array.infer_from_items([((x,), x) for x in items], dims=[{name!r}])."
+                if name in dict(inputs)
+                else f"No input has the dimension {name!r} to map over ({listing})."
+            )
         if len(holders) > 1:
             listing = " and ".join(f"{d.kind.__name__} in {n!r}" for d, n in holders.items())
             raise SignatureError(

@@ -8,7 +8,8 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.query import Query
 from fxtr.entity_defns.schema import Dim
-from fxtr.experiment.addresses import Address, Key
+from fxtr.experiment.addresses import Address, Key, check_local_name
+from fxtr.experiment.code import mark_workflow
 from fxtr.experiment.definitions import Definition, defining_scope
 from fxtr.experiment.graph import Combined, Graph, Handle, Join, Mapped, Source, Stacked
 from fxtr.experiment.handles import ArrayHandle
@@ -44,6 +45,7 @@ class Workflow(Definition):
             local_names=defining_scope(),
         )
         super().__init__(function, name, signature)
+        mark_workflow(function)
         WORKFLOWS[self.name] = self
 
 
@@ -102,6 +104,7 @@ class WorkflowContext(EntityStorage):
         override_cache_address_prefix: an address to cache under, such as one that roots share.
         on_error: "null" gives a failed call the result None instead of stopping the job.
         """
+        check_local_name(name)
         if not isinstance(step, Step):
             raise SignatureError(
                 f"run_step() needs a function marked with @step; got {step!r}. Workflows run with"
@@ -124,6 +127,7 @@ class WorkflowContext(EntityStorage):
         override_cache_address_prefix: str | None = None,
     ) -> Handle:
         """Map a workflow by the same rule as `run_step`."""
+        check_local_name(name)
         if not isinstance(workflow, Workflow):
             raise SignatureError(
                 f"run_child_workflow() needs a function marked with @workflow; got {workflow!r}."
@@ -134,6 +138,7 @@ class WorkflowContext(EntityStorage):
 
     def add_source_array(self, name: str, array: Array[T]) -> ArrayHandle[T]:
         """Add data that is fixed in the experiment's code."""
+        check_local_name(name)
         if not isinstance(array, Array):
             raise TypeError(
                 f"add_source_array() needs an Array, not {type(array).__name__}. For one value,"
@@ -154,6 +159,10 @@ class WorkflowContext(EntityStorage):
         return self._graph.add_unnamed("stack", type, Stacked(handles))
 
     def _handles(self, inputs: Mapping[Any, Input]) -> dict[Any, Handle]:
+        if type(inputs) is not dict and not isinstance(inputs, Mapping):
+            raise SignatureError(
+                f"Inputs are given by name, as in {{'answer': answers}}; got {inputs!r:.80}."
+            )
         handle_for = self._graph.handle_for
         return {name: handle_for(given, f"Input {name!r}") for name, given in inputs.items()}
 
@@ -168,7 +177,7 @@ class WorkflowContext(EntityStorage):
         prefix: str | None,
         null_on_error: bool,
     ) -> Handle:
-        handles = self._handles(inputs or {})
+        handles = self._handles({} if inputs is None else inputs)
         replica_keys = _replica_keys(replicas) if replicas else {}
         wiring = wire(
             function,

@@ -149,6 +149,8 @@ def _as_array(given: object, declared: ArrayType | None, objects: Objects) -> Ar
         if not is_the_value and getattr(given, "tag", Array.fxtr_type) == Array.fxtr_type:
             loaded: Array[Any] = objects.load(given, Array)
             return loaded
+    if (library := type(given).__module__.partition(".")[0]) in ("pandas", "polars", "xarray"):
+        raise ArrayTypeError(f"Convert it with Array.from_{library}(), which gives it keys.")
     if declared is None:
         return Array.infer_scalar(given)
     if declared.dims:

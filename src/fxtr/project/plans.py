@@ -71,7 +71,11 @@ def read_plan(run: JobRun) -> Plan:
                 seconds=found.seconds if known else None,
                 cost=found.cost if known else None,
             )
-    return Plan(nodes, run.errors, all(each.result is not None for each in run.invocations))
+    errors = dict(run.errors)
+    if run.trial.unseen and not errors and any(node.new + node.changed for node in nodes.values()):
+        message = run.trial.explain_unseen()
+        errors[run.spec.root] = Failure("ValueError", message, message)
+    return Plan(nodes, errors, all(each.result is not None for each in run.invocations))
 
 
 def _row(node: NodePlan) -> list[str]:

@@ -1,6 +1,7 @@
 """Calling a workflow's function, and checking that calling it again builds the same graph."""
 
 from collections.abc import Collection, Mapping
+from types import CoroutineType
 from typing import Any, Self
 
 from fxtr.entity_defns.array import Array, ArrayTypeError
@@ -65,6 +66,12 @@ class Body:
         returned = await workflow.function(WorkflowContext(graph), **arguments)
 
         output = workflow.signature.output
+        if isinstance(returned, CoroutineType):
+            returned.close()
+            raise SignatureError(
+                f"{workflow.name} returns a call of {returned.__name__}() that is not awaited. Add"
+                " `await`, or run a step or workflow with run_step() or run_child_workflow()."
+            )
         if isinstance(returned, ArrayHandle | Query):
             handle = graph.handle_for(returned, "The result")
             if output is not None and handle.type != output and not type_fits(handle.type, output):
@@ -79,9 +86,10 @@ class Body:
         try:
             return as_array(value, objects)
         except (ArrayTypeError, TypeError, ValueError):
+            advice = "To return several arrays, use context.combine()."
             raise SignatureError(
-                f"{self._workflow.name} must return a handle or one value, not {value!r:.200}. To"
-                " return several arrays, use context.combine()."
+                f"{self._workflow.name} must return a handle or one value, not {value!r:.200}."
+                f" {'Add a `return`.' if value is None else advice}"
             ) from None
 
 

@@ -22,8 +22,11 @@ class EarlierAttempts:
         before = self._progress.get(node, Progress())
         return Progress(executed=before.executed, seconds=before.seconds, usage=before.usage)
 
-    def take_kept(self, wanted: Wanted) -> Wanted:
-        """Answer calls with the job's own results, whatever code made them; return the rest."""
+    def take_kept(self, wanted: Wanted, taken: dict[bytes, tuple[int, bytes]]) -> Wanted:
+        """Answer calls with the job's own results, whatever code made them; return the rest.
+
+        The number and cell of each are added to `taken`, by request.
+        """
         node = wanted.node
         recorded = self._calls.get(node.tally)
         if recorded is None:
@@ -38,6 +41,7 @@ class EarlierAttempts:
                     calls.append(call)
                     numbers.append(number)
                     cells.append(entries.results[row])
+                    taken[entries.requests[row]] = number, cells[-1]
                     own += batch.job == self._job
                     continue
             rest.append(position)

@@ -91,6 +91,15 @@ class History:
         numbers = list(self._newest.values())
         return list(map(self._earlier, numbers[:: len(numbers) // count + 1]))
 
+    def failures(self, attempt: tuple[str, int] | None) -> dict[bytes, int]:
+        """By request, the entry of each call's last failure in one attempt at a job."""
+        batches = self._cache.batches_at(self._site)
+        failed = [each for each in batches if each.failed and (each.job, each.attempt) == attempt]
+        found: dict[bytes, int] = {}
+        for batch, entries in self._read(failed[::-1]):
+            _add_absent(found, batch, entries.requests)
+        return found
+
     def results(self, numbers: Iterable[int]) -> list[bytes]:
         entries = self._entries
         return [entries[number >> ROW_BITS].results[number & ROW_MASK] for number in numbers]

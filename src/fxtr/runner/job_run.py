@@ -107,6 +107,7 @@ class JobRun:
                 self._crash(error)
             finally:
                 outcome = self._conclude()
+                self.tasks.survey.close()
             await self.tasks.executors.close()
         if not self.is_plan:  # these hold every result, and would wait for the cycle collector
             self._root = self.earlier = None

@@ -55,6 +55,7 @@ class Site:
         self._blocked: list[Wanted] = []  # by another launcher's claim
         self._repeats: list[Wanted] = []
         self._has_repeats = False
+        self._kept: dict[bytes, tuple[int, bytes]] = {}  # from the job's earlier attempts
 
     @property
     def is_idle(self) -> bool:
@@ -65,7 +66,7 @@ class Site:
         return bool(self._blocked or self._repeats)
 
     def request(self, wanted: Wanted) -> None:
-        wanted = self._take_saved(self._set_repeats_aside(wanted))
+        wanted = self._take_saved(self._take_kept(self._set_repeats_aside(wanted)))
         if not wanted.calls or self._run.scheduler.halted:
             return
         if self.claimed or self._run.is_plan:
@@ -88,9 +89,14 @@ class Site:
             settled = self.is_idle and not self._blocked
             self.history.refresh()
             repeats, self._repeats = self._repeats, []
+            failures = self.history.failures(self._run.attempt_id) if settled else {}
             for wanted in repeats:
                 wanted.node.wait(_REPEAT, -len(wanted.calls))
-                self._follow(self._take_saved(wanted), settled)
+                rest = self._take_saved(wanted)
+                if settled:
+                    _share_failures(rest, failures)
+                else:
+                    self._follow(rest)
 
     def _try_claim(self) -> None:
         rival = self._run.claim(self)
@@ -106,6 +112,10 @@ class Site:
             self._rival = f"job {rival.job[:8]} (process {rival.process} on {rival.host})"
             for wanted in self._blocked:
                 wanted.node.wait(self._rival, len(wanted.calls))
+
+    def _take_kept(self, wanted: Wanted) -> Wanted:
+        earlier = self._run.earlier
+        return wanted if earlier is None else earlier.take_kept(wanted, self._kept)
 
     def _take_saved(self, wanted: Wanted) -> Wanted:
         """Answer what the cache can, and return the rest."""
@@ -141,12 +151,19 @@ class Site:
             if not self._has_repeats:
                 self._has_repeats = True
                 self.history.widen(again=True)
-            self._follow(self._take_saved(wanted.only(repeated)), settled=False)
+            self._follow(self._take_saved(self._share_kept(self._take_kept(wanted.only(repeated)))))
         return wanted.only(first)
 
-    def _follow(self, wanted: Wanted, settled: bool) -> None:
-        if wanted.calls and settled:
-            wanted.node.give_up(wanted.calls)
+    def _share_kept(self, wanted: Wanted) -> Wanted:
+        found = list(map(self._kept.get, wanted.requests))
+        calls = [call for call, kept in zip(wanted.calls, found, strict=True) if kept]
+        shared = list(filter(None, found))
+        wanted.node.reuse(calls, [number for number, _ in shared], [cell for _, cell in shared])
+        return wanted.only([position for position, kept in enumerate(found) if not kept])
+
+    def _follow(self, wanted: Wanted) -> None:
+        if self._run.is_plan:  # the job would take them from the cache
+            wanted.node.tally.progress.cached += len(wanted.calls)
         elif wanted.calls:
             self._repeats.append(wanted)
             self._run.watched.add(self)
@@ -157,3 +174,12 @@ class Site:
             f"{Address(self.name, key)} is already used in this job with other inputs or another"
             f" step than {task.step.name}. Give each its own override_cache_address_prefix."
         )
+
+
+def _share_failures(wanted: Wanted, failures: dict[bytes, int]) -> None:
+    """Repeats fail with the call that they follow. If that was never made, they stay unanswered."""
+    node, pairs = wanted.node, zip(wanted.calls, wanted.requests, strict=True)
+    if failed := {call: failures[request] for call, request in pairs if request in failures}:
+        keys = [node.keys[call] for call in failed]
+        node.run.journal.add_record(node.tally, "calls", keys, list(failed.values()))
+        node.give_up(list(failed))

@@ -39,8 +39,6 @@ class StepNode(MappedNode):
         wanted = Wanted(self, calls, list(map(b"".join, zip(keys, repeat(b"\0"), *tokens))))
         if self.run.forecast is not None:
             self.run.forecast.note_ready(wanted)
-        if self.run.earlier is not None:
-            wanted = self.run.earlier.take_kept(wanted)
         self.task.site.request(wanted)
 
     def reuse(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from fxtr.experiment.code import CodeIdentity, Symbol, identify
+from fxtr.experiment.code import CodeIdentity, Survey, Symbol
 from fxtr.experiment.definitions import Definition
 from fxtr.experiment.steps import Step
 from fxtr.experiment.wiring import Wiring
@@ -17,7 +17,7 @@ from fxtr.runner.scheduler import Lane
 from fxtr.runner.sites import Site
 from fxtr.runner.tally import Tally
 from fxtr.runner.tasks import Task
-from fxtr.store.cache import recipe_row
+from fxtr.store.cache import equivalents_of, recipe_row
 from fxtr.store.records import Recipe
 
 if TYPE_CHECKING:
@@ -28,10 +28,11 @@ if TYPE_CHECKING:
 class TaskMaker:
     def __init__(self, run: "JobRun") -> None:
         self.executors = Executors(run)
+        self.survey = Survey()
         self._run = run
         self._tasks: dict[tuple[Tally, str, Wiring], Task] = {}
         self._sites: dict[str, Site] = {}
-        self._code: dict[Step, CodeIdentity] = {}
+        self._code: dict[Definition, CodeIdentity] = {}
         self._lanes: dict[Step, Lane] = {}
 
     def for_node(self, node: "StepNode") -> Task:
@@ -45,10 +46,9 @@ class TaskMaker:
         return self._tasks[key]
 
     def code_of(self, function: Definition) -> CodeIdentity:
-        if not isinstance(function, Step):
-            return identify(function.function)
         if function not in self._code:
-            self._code[function] = _versioned(identify(function.function), function.options.version)
+            version = function.options.version if isinstance(function, Step) else None
+            self._code[function] = _versioned(self.survey.identify(function.function), version)
         return self._code[function]
 
     def forget(self) -> None:
@@ -69,7 +69,7 @@ class TaskMaker:
             site=self._sites[node.site],
             recipe=recipe,
             recipe_id=row[0],
-            equivalents=_equivalents(recipe.identity, self._equivalent_pairs),
+            equivalents=equivalents_of(recipe.identity, self._equivalent_pairs),
             caller=Caller(step, wiring.arguments, wiring.output, self._run.objects),
             executor=self.executors.for_step(step),
             lane=self._lanes.setdefault(step, Lane(step.options.max_concurrency or math.inf)),
@@ -99,11 +99,3 @@ def _recipe(step: Step, code: CodeIdentity, wiring: Wiring) -> Recipe:
     output = str(wiring.output)
     described = msgspec.msgpack.encode([step.name, code.digest, arguments, output])
     return Recipe(hashlib.sha256(described).hexdigest()[:32], step.name, arguments, output, code)
-
-
-def _equivalents(identity: str, pairs: list[tuple[str, str]]) -> frozenset[str]:
-    """All the other identities that a chain of declarations links to this one."""
-    linked = {identity}
-    while new := {each for pair in pairs if linked.intersection(pair) for each in pair} - linked:
-        linked |= new
-    return frozenset(linked - {identity})

@@ -32,8 +32,8 @@ class Trial:
 
     def explain_unseen(self) -> str:
         return (
-            f"limit= names {sorted(self.unseen)}, but no array in the job has such a dimension."
-            " Check the spelling."
+            f"limit= names {sorted(self.unseen)}, but no array in the job has such a dimension"
+            " before its first call. Check the spelling."
         )
 
     def cut(self, source: Rows, names: Collection[str]) -> Rows:

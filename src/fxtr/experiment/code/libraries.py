@@ -59,6 +59,8 @@ def attribute_counts(cls: type, name: str, value: object, *, owned: bool) -> boo
         return name != "_tree" and (owned or not is_atom(value))
     if owned:
         return True
+    if type(value) is str and type(class_attribute(cls, name.lstrip("_"))) is property:
+        return True  # such as the `_model_name` behind `model_name`
     return not name.startswith("_") and (_is_record(cls) or "cache" not in name)
 
 

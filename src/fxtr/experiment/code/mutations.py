@@ -24,14 +24,16 @@ from fxtr.experiment.code.passive import (
     layers,
 )
 from fxtr.experiment.code.scope import variables
-from fxtr.experiment.code.state import CONTAINERS, State
+from fxtr.experiment.code.state import CONTAINERS, State, was_empty
 from fxtr.experiment.code.usage import ANY, CALL, Hop, Path, usage_of
+from fxtr.experiment.code.values import Hasher
 
-_MUTATORS = frozenset(
-    {"add", "append", "appendleft", "clear", "discard", "extend", "extendleft", "insert"}
-    | {"move_to_end", "pop", "popitem", "popleft", "remove", "reverse", "rotate", "setdefault"}
-    | {"sort", "subtract", "update"}
-)
+_APPENDERS = frozenset({"add", "append", "appendleft", "extend", "extendleft", "insert"})
+_FILLERS = _APPENDERS | {"setdefault", "subtract", "update"}
+_MUTATORS = _FILLERS | {
+    *("clear", "discard", "move_to_end", "pop", "popitem", "popleft", "remove", "reverse"),
+    *("rotate", "sort"),
+}
 _TRAINERS = frozenset({"fit", "fit_predict", "fit_transform", "partial_fit", "set_params"})
 _IMPLICIT_METHODS = ("__call__", "__enter__", "__exit__", "__aenter__", "__aexit__", "__getitem__")
 
@@ -40,15 +42,13 @@ _MOST_INDIRECTIONS = 3
 Arguments = dict[int | str, list[Any]]
 
 
-def find_mutations(steps: Iterable[object], project: Project, state: State) -> None:
-    """Add to `state` what these steps, and the functions that they call, write to."""
-    _Search(project, state).run(steps)
+class Search:
+    """Adds to `state` what the functions given to `run`, and those that they call, write to."""
 
-
-class _Search:
-    def __init__(self, project: Project, state: State) -> None:
+    def __init__(self, project: Project, state: State, *, tallies_only: bool = False) -> None:
         self.project = project
         self.state = state
+        self.tallies_only = tallies_only
         self._describer = Describer(project, State())
         self._pending: list[_Frame] = []
         self._seen: dict[tuple[object, ...], object] = {}
@@ -98,13 +98,22 @@ class _Search:
                         self._enter_function(method, {0: [layer]})
 
     def call_method(self, target: object, name: object) -> None:
+        if self.tallies_only and name not in _APPENDERS:
+            return
         if (name in _MUTATORS and is_a(target, (*CONTAINERS, MutableMapping))) or (
             name in _TRAINERS and class_attribute(type(target), "get_params") is not ABSENT
         ):
-            self.changes_in_place(target)
+            self.changes_in_place(target, fills=name in _FILLERS)
 
-    def changes_in_place(self, value: object) -> None:
-        self.state.add_object(value, lambda: self._describer.starting_parts(value))
+    def changes_in_place(self, value: object, *, fills: bool = True) -> None:
+        """What steps only reorder or take from was filled by someone else, so its members count."""
+        parts = self._describer.present_parts
+        if fills and was_empty(value):
+            self.state.add_filled(value, parts(value, empty=True))
+        else:
+            self.state.add_object(
+                value, lambda: parts(value), lambda: Hasher(parts, lambda _: None).hash(value)[0]
+            )
 
     def _enter_function(self, function: FunctionType, arguments: Arguments) -> None:
         if self.project.owns_function(function):
@@ -141,7 +150,7 @@ class _Search:
 class _Frame:
     """One function, and the existing objects that its parameters may name."""
 
-    def __init__(self, search: _Search, function: FunctionType, arguments: Arguments) -> None:
+    def __init__(self, search: Search, function: FunctionType, arguments: Arguments) -> None:
         self._search = search
         self._function = function
         self.usage = usage_of(function)
@@ -155,14 +164,22 @@ class _Frame:
 
     def scan(self) -> None:
         for path in self.usage.writes:
-            self._write(path)
+            if path in self.usage.tallies or not self._search.tallies_only:
+                self._write(path)
+        for path in () if self._search.tallies_only else self.usage.shuffled:
+            for value in self._values(path):
+                self._search.changes_in_place(value, fills=False)
         for path in self.usage.reads:
             for value in self._values(path):
                 self._search.enter(value, {})
-        for callee, given in self.usage.calls:
+        for callee, given, keys in self.usage.calls:
             if callee.hops and (name := callee.hops[-1].key) in _MUTATORS | _TRAINERS:
                 for target in self._holders(callee):
-                    self._search.call_method(target, name)
+                    if not keys or not is_a(target, dict):
+                        self._search.call_method(target, name)
+                    elif not self._search.tallies_only:
+                        for key in keys:
+                            self._search.state.add_slot(target, key, self._function, tally=False)
             if targets := self._values(callee):
                 arguments = {k: [v for p in ps for v in self._values(p)] for k, ps in given.items()}
                 for target in targets:
@@ -172,19 +189,17 @@ class _Frame:
         state = self._search.state
         add_slot = partial(state.add_slot, writer=self._function, tally=path in self.usage.tallies)
         for variable in variables(self._function, self.usage, path, self._search.project):
-            if not variable.hops:
-                add_slot(variable.holder, variable.name, variable.value)
+            is_import = is_a(variable.holder, (ModuleType, str))
+            if not variable.hops and not is_import:
+                add_slot(variable.holder, variable.name)
                 if path in self.usage.tallies and is_a(variable.value, CONTAINERS):
                     self._search.changes_in_place(variable.value)
         if not path.hops:
             return
         kind, key = path.hops[-1]
         for target in self._holders(path):
-            if kind == "attribute":
-                held = class_body(target) if is_a(target, type) else attributes(target)
-                add_slot(target, key, held.get(str(key), ABSENT))
-            elif kind == "item" and is_a(target, dict):
-                add_slot(target, key, dict.get(target, key, ABSENT))
+            if kind == "attribute" or (kind == "item" and is_a(target, dict)):
+                add_slot(target, key)
             else:
                 self._search.changes_in_place(target)
 

@@ -28,7 +28,7 @@ from fxtr.experiment.code.passive import (
     package_of,
     wrapped,
 )
-from fxtr.experiment.code.state import CONTAINERS, State, was_empty
+from fxtr.experiment.code.state import CONTAINERS, State
 
 _SUBCLASSED_ATOMS: dict[type, Any] = {
     str: str.__str__,
@@ -64,13 +64,14 @@ class Describer:
         if type(value) is Parts:
             return value
         if libraries.is_generator(value):
-            self._state.add_object(value, lambda: Parts("generator", libraries.seed_of(value)))
+            seed = functools.partial(libraries.seed_of, value)
+            self._state.add_object(value, lambda: Parts("generator", seed()), lambda: ascii(seed()))
         snapshot: Parts | None = self._state.snapshot(value)
         return snapshot or self._guarded(value, empty=False)
 
-    def starting_parts(self, value: object) -> Parts:
-        """The parts of an object that steps are about to change."""
-        return self._guarded(value, empty=was_empty(value))
+    def present_parts(self, value: Any, *, empty: bool = False) -> Parts:
+        """The parts that an object has now, or would have without its members."""
+        return value if type(value) is Parts else self._guarded(value, empty=empty)
 
     def pairs(self, holder: object, pairs: Iterable[tuple[Any, Any]]) -> list[Any]:
         """Keys and values in turn, without credentials and with state as it started."""

@@ -63,7 +63,7 @@ class Project:
         module = _module_name(home)
         installed = self._file is not None and is_library_file(self._file)
         package = module.partition(".")[0]
-        self._package = (module if package == "fxtr" else package) if installed else None
+        self.package = (module if package == "fxtr" else package) if installed else None
 
     @cached_property
     def directory(self) -> Path | None:
@@ -124,7 +124,7 @@ class Project:
         return ABSENT
 
     def _owns(self, module: str, files: list[str]) -> bool:
-        if self._package and f"{module}.".startswith(f"{self._package}."):
+        if self.package and f"{module}.".startswith(f"{self.package}."):
             return True
         return not all(map(is_library_file, files))
 

@@ -3,6 +3,7 @@
 import re
 import sys
 import threading
+from collections.abc import Container
 from types import FunctionType, ModuleType
 from weakref import WeakSet
 
@@ -13,6 +14,7 @@ from fxtr.experiment.code.state import is_current, note_blanks
 
 _lock = threading.RLock()
 _steps: WeakSet[FunctionType] = WeakSet()
+_workflows: WeakSet[FunctionType] = WeakSet()
 _seen_modules: dict[str, object] = {}
 _project_modules: dict[str, Namespace] = {}
 _specs: dict[str, object] = {}
@@ -21,7 +23,7 @@ _specs: dict[str, object] = {}
 def capture(function: object) -> None:
     """Keep the source of a new step or workflow, and of the project's modules imported so far."""
     with _lock:
-        _capture_new_modules()
+        capture_new_modules()
         for layer in layers(function):
             if type(layer) is FunctionType:
                 _steps.add(layer)
@@ -29,11 +31,19 @@ def capture(function: object) -> None:
                 note_blanks((c, name, cell_contents(c)) for name, c in cells(layer).items())
 
 
-def current_steps(home: Namespace) -> list[FunctionType]:
-    """The steps of this module and of all imported ones, less those since redefined."""
+def mark_workflow(function: object) -> None:
     with _lock:
-        _capture_new_modules()
-        steps = list(_steps)
+        _workflows.update(layer for layer in layers(function) if type(layer) is FunctionType)
+
+
+def is_workflow(function: object) -> bool:
+    return any(type(layer) is FunctionType and layer in _workflows for layer in layers(function))
+
+
+def current_steps(home: Namespace, known: Container[FunctionType]) -> list[FunctionType]:
+    """The steps and workflows of this module and all imported ones, unless since redefined."""
+    with _lock:
+        steps = [step for step in _steps if step not in known]
     return [
         step
         for step in steps
@@ -58,15 +68,18 @@ def _imported(namespace: Namespace) -> Namespace:
     return instance_dict(sys.modules.get(namespace.get("__name__", "")))
 
 
-def _capture_new_modules() -> None:
-    for name, module in sys.modules.copy().items():
-        is_reloaded = name in _specs and _specs[name] is not _project_modules[name].get("__spec__")
-        if is_reloaded or _seen_modules.get(name) is not module:
-            _seen_modules[name] = module
-            namespace = vars(module) if type(module) is ModuleType else instance_dict(module)
-            if (file := file_of(namespace)) and not is_library_file(file):
-                _project_modules[name], _specs[name] = namespace, namespace.get("__spec__")
-                _capture_module(file, namespace)
+def capture_new_modules() -> None:
+    with _lock:
+        for name, module in sys.modules.copy().items():
+            is_reloaded = name in _specs and _specs[name] is not _project_modules[name].get(
+                "__spec__"
+            )
+            if is_reloaded or _seen_modules.get(name) is not module:
+                _seen_modules[name] = module
+                namespace = vars(module) if type(module) is ModuleType else instance_dict(module)
+                if (file := file_of(namespace)) and not is_library_file(file):
+                    _project_modules[name], _specs[name] = namespace, namespace.get("__spec__")
+                    _capture_module(file, namespace)
 
 
 def _capture_module(file: str, namespace: Namespace) -> None:

@@ -1,6 +1,5 @@
 """Walk from a step to every function, class and constant of the project that it reaches."""
 
-import threading
 import uuid
 from collections import Counter
 from dataclasses import dataclass, field
@@ -13,7 +12,6 @@ from fxtr.core.secrets import HIDDEN
 from fxtr.experiment.code import classes, hints, registry
 from fxtr.experiment.code.credentials import is_credential
 from fxtr.experiment.code.identity import CodeIdentity, Symbol
-from fxtr.experiment.code.mutations import find_mutations
 from fxtr.experiment.code.objects import Describer
 from fxtr.experiment.code.ownership import (
     Namespace,
@@ -48,22 +46,11 @@ _SCHEMA_KEYWORDS = frozenset(
     | {"text_format", "tools"}
 )
 
-_lock = threading.RLock()
 
-
-def identify(function: object) -> CodeIdentity:
-    """The identity of a step's code, with names bound as they are now.
-
-    Imports any module of the project that the step would import as it runs.
-    """
-    functions = [layer for layer in layers(function) if type(layer) is FunctionType]
-    home = functions[-1].__globals__ if functions else namespace_of(type(function))
-    project, state = Project(home), State()
-    with _lock:
-        others = registry.current_steps(home)
-        find_mutations([function], project, state)
-        find_mutations(others, Project(home, may_import=False), state)
-        return _Walk(project, state).identity(function, functions[-1:])
+def walk(
+    step: object, innermost: list[FunctionType], project: Project, state: State
+) -> CodeIdentity:
+    return _Walk(project, state).identity(step, innermost)
 
 
 @dataclass
@@ -87,7 +74,7 @@ class _Walk:
         self._project = project
         self._state = state
         self._describer = Describer(project, state)
-        self._hasher = Hasher(self._describer, self._symbol_name)
+        self._hasher = Hasher(self._describer.parts, self._symbol_name)
         self._preview = Preview(self._describer, self._symbol_name)
         self._nodes: list[_Node] = []
         self._positions: dict[object, int] = {}
@@ -186,8 +173,14 @@ class _Walk:
         node.callees -= {id(reference) for path, reference in found if path in usage.passed}
         references: list[Any] = [[str(path), reference] for path, reference in found]
         if usage.names.looks_up_globals:
-            # Any name may be looked up. Lower-case variables are mostly a script's own results.
-            names = [n for n, v in list(namespace.items()) if n.isupper() or self._symbol_name(v)]
+            # Any name may be looked up. Other lower-case variables are mostly a script's results.
+            names = [
+                name
+                for name, value in list(namespace.items())
+                if name.isupper()
+                or self._symbol_name(value)
+                or (type(value) is str and name[0] != "_")
+            ]
             references.append(self._globals(namespace, [n for n in names if not is_dunder(n)]))
         held = [(n, v) for n, v in vars(function).items() if not is_dunder(n) or n == "__wrapped__"]
         return [

@@ -40,6 +40,7 @@ class Path(NamedTuple):
 class Call(NamedTuple):
     callee: Path
     arguments: dict[int | str, list[Path]]
+    keys: list[str]  # the only entries that it changes, if it is a dict's method that names them
 
 
 class Import(NamedTuple):
@@ -59,6 +60,7 @@ class Usage:
     passed: set[Path] = field(default_factory=set)  # the reads that are not only called
     writes: set[Path] = field(default_factory=set)
     tallies: set[Path] = field(default_factory=set)  # the writes that are `+=` and its kin
+    shuffled: set[Path] = field(default_factory=set)
     calls: list[Call] = field(default_factory=list)
     returns: list[Path] = field(default_factory=list)
     imports: dict[str, list[Import]] = field(default_factory=lambda: defaultdict(list))
@@ -110,6 +112,11 @@ def _read_body(usage: Usage, stack: list[ast.AST]) -> None:
         _note(usage, node)
         if isinstance(node, ast.Call):
             callees.add(id(node.func))
+            match node.func, _named_entries(node):
+                case ast.Attribute(ast.Name(name) as holder, "get"), [key]:
+                    usage.reads.add(Path(name, (Hop("item", key),)))
+                    usage.passed.add(Path(name, (Hop("item", key),)))
+                    inner |= {id(node.func), id(holder)}
         elif isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
             if not isinstance(node.ctx, ast.Load) and not isinstance(node, ast.Name):
                 usage.writes.update(_paths(_as_item(node)))
@@ -167,14 +174,31 @@ def _note_call(usage: Usage, call: ast.Call) -> None:
     given: list[tuple[int | str, ast.expr]] = [*enumerate(call.args)]
     given += [(keyword.arg, keyword.value) for keyword in call.keywords if keyword.arg]
     arguments = {key: paths for key, value in given if (paths := _paths(value))}
-    usage.calls += [Call(callee, arguments) for callee in _paths(call.func)]
+    usage.calls += [Call(callee, arguments, _named_entries(call)) for callee in _paths(call.func)]
     match getattr(call.func, "attr", None) or getattr(call.func, "id", None), call.args:
         case "import_module" | "__import__", [ast.Constant(str(module)), *_]:
             _import_whole(usage, module)
         case "setattr", [target, ast.Constant(str(key)), _]:
             usage.writes.update(path.then(Hop("attribute", key)) for path in _paths(target))
-        case "heappush" | "heappop" | "insort" | "shuffle", [target, *_]:
+        case "heappush" | "heappop" | "insort", [target, *_]:
             usage.writes.update(path.then(ANY) for path in _paths(target))
+        case "shuffle", [target, *_]:
+            usage.shuffled.update(_paths(target))
+
+
+def _named_entries(call: ast.Call) -> list[str]:
+    names: list[object] = [keyword.arg for keyword in call.keywords]
+    match getattr(call.func, "attr", None), call.args:
+        case "get" | "pop" | "setdefault", [ast.Constant(key), *_]:
+            names.append(key)
+        case "update", [ast.Dict(keys)]:
+            names += [key.value if isinstance(key, ast.Constant) else None for key in keys]
+        case "update", []:
+            pass
+        case _:
+            return []
+    texts = [name for name in names if isinstance(name, str)]
+    return texts if texts == names else []
 
 
 def _import_whole(usage: Usage, module: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from fxtr.experiment.code.objects import Describer
+from fxtr.experiment.code.objects import Parts
 
 _LONG_TEXT = 200
 _HUGE_INT = 1 << 1000
@@ -34,8 +34,10 @@ class Hasher:
     counts here by name, and is listed so that the caller can follow it.
     """
 
-    def __init__(self, describer: Describer, symbol_name: Callable[[Any], str | None]) -> None:
-        self._describer = describer
+    def __init__(
+        self, parts_of: Callable[[Any], Parts], symbol_name: Callable[[Any], str | None]
+    ) -> None:
+        self._parts_of = parts_of
         self._symbol_name = symbol_name
         self._done: dict[int, tuple[object, str, list[Any]]] = {}
 
@@ -69,7 +71,7 @@ class Hasher:
                     tokens.append(("symbol", name))
                     links.append(value)
                 elif len(stack) < _MOST_LEVELS:
-                    parts = self._describer.parts(value)
+                    parts = self._parts_of(value)
                     depths[id(value)] = len(stack)
                     stack.append(_Level(value, parts.kind, iter(parts.members), len(links)))
                     break

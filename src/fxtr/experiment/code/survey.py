@@ -1,0 +1,68 @@
+"""Identifying the steps of one job, which share what is found out about state."""
+
+import threading
+from dataclasses import dataclass, field
+from types import FunctionType
+
+from fxtr.experiment.code import registry
+from fxtr.experiment.code.identity import CodeIdentity
+from fxtr.experiment.code.mutations import Search
+from fxtr.experiment.code.ownership import Namespace, Project, namespace_of
+from fxtr.experiment.code.passive import layers
+from fxtr.experiment.code.state import State
+from fxtr.experiment.code.symbols import walk
+
+_lock = threading.RLock()
+
+
+@dataclass
+class _Writers:
+    """All steps and workflows, since any of them may write what the one in hand reads."""
+
+    of_steps: Search
+    of_workflows: Search
+    searched: set[FunctionType] = field(default_factory=set)
+
+
+class Survey:
+    def __init__(self, *, of_job: bool = True) -> None:
+        self._state = State(of_job=of_job)
+        self._writers: dict[str | None, _Writers] = {}  # by the installed package that counts
+
+    def identify(self, function: object) -> CodeIdentity:
+        """The identity of a step's code, with names bound as they are now.
+
+        Imports any module of the project that the step would import as it runs.
+        """
+        functions = [layer for layer in layers(function) if type(layer) is FunctionType]
+        home = functions[-1].__globals__ if functions else namespace_of(type(function))
+        project = Project(home)
+        with _lock:
+            registry.capture_new_modules()
+            if not registry.is_workflow(function):
+                Search(project, self._state).run([function])
+            self._search_others(home)
+            return walk(function, functions[-1:], project, self._state)
+
+    def close(self) -> None:
+        """The job is over: whatever changes its steps' state from now on is an edit."""
+        with _lock:
+            self._state.leave()
+
+    def _search_others(self, home: Namespace) -> None:
+        project = Project(home, may_import=False)
+        if project.package not in self._writers:
+            # What a workflow assigns is a setting for its steps, which must count.
+            self._writers[project.package] = _Writers(
+                Search(project, self._state), Search(project, self._state, tallies_only=True)
+            )
+        writers = self._writers[project.package]
+        for function in registry.current_steps(home, writers.searched):
+            writers.searched.add(function)
+            search = writers.of_workflows if registry.is_workflow(function) else writers.of_steps
+            search.run([function])
+
+
+def identify(function: object) -> CodeIdentity:
+    """One step's identity, outside any job."""
+    return Survey(of_job=False).identify(function)
