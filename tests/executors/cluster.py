@@ -1,5 +1,6 @@
 """A Ray head and its worker nodes on this machine, for tests and benchmarks."""
 
+import ctypes
 import os
 import secrets
 import signal
@@ -16,14 +17,16 @@ import psutil
 
 def require_loopback_only():
     """Ray probes outside addresses whatever its settings."""
-    with open("/proc/net/dev") as table:  # noqa: PTH123
-        names = {line.split(":")[0].strip() for line in table if ":" in line}
     states = psutil.net_if_stats()
-    if reachable := sorted(name for name in names if name != "lo" and states[name].isup):
+    if reachable := sorted(name for name, state in states.items() if name != "lo" and state.isup):
         raise RuntimeError(
             f"Refusing to start Ray beside the network interfaces {reachable}."
             " Run this under .ci/without-network."
         )
+
+
+def _die_with_parent():
+    ctypes.CDLL(None).prctl(1, signal.SIGTERM)  # PR_SET_PDEATHSIG
 
 
 class Cluster:
@@ -39,6 +42,7 @@ class Cluster:
             "RAY_ADDRESS": f"127.0.0.1:{port}",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_SCHEDULER_EVENTS": "0",
         }
         self.nodes = []
         self._start(
@@ -64,6 +68,7 @@ class Cluster:
                 env=os.environ | self.environment | variables,
                 stdout=output,
                 stderr=output,
+                preexec_fn=_die_with_parent,
             )
         self.nodes.append(node)
         deadline = time.monotonic() + 120

@@ -232,3 +232,64 @@ def test_a_notebooks_steps_run_as_last_defined(script, remote):
     '''
     )
     assert launch.run(remote)[0].splitlines() == ["[10, 11]", "[20, 21]", "[20, 19]"]
+
+
+def test_steps_share_in_a_worker_what_they_share_in_the_launcher(script, remote):
+    launch = script(
+        """
+    import pydantic
+
+    MISSING = object()
+    values = (n for n in [])  # only an attribute of this name is read
+    loads = 0
+
+    class Limits(pydantic.BaseModel):
+        most: int = 5
+
+    def given(value=MISSING):
+        class Inside:
+            limits = Limits()
+        return value is not MISSING or list({1: Inside.limits.most}.values()) != [5]
+
+    @fxtr.step
+    def first(n: int) -> int:
+        global loads
+        loads = 1
+        return n + given()
+
+    @fxtr.step
+    def second(n: int) -> int:
+        return n + given(MISSING) + 0 * loads
+
+    @fxtr.workflow
+    async def flow(context, n):
+        for position, step in enumerate([first, second, first]):
+            n = context.run_step(f"node{position}", step, {"n": n}, map_over=["i"])
+        return n
+
+    job = fxtr.run(flow, {"n": numbers(3)}, root="r", executor=sys.argv[1])
+    print(list(job.result.values()))
+    """
+    )
+    assert printed(launch, remote) == "[0, 1, 2]"
+
+
+def test_workers_never_draw_the_same_random_numbers(script):
+    launch = script(
+        """
+    from random import Random, getrandbits
+    from numpy.random import randint
+
+    @fxtr.step(retries=1)
+    def work(n: int) -> int:
+        note(getrandbits(60))
+        note(randint(2**60))
+        os._exit(1)
+    """
+        + LAUNCH
+    )
+    launch.run("process", status=1)
+    assert len(launch.calls()) == launch.calls().total() == 12
+    launch.edit("note(getrandbits(60))", "note(shared.random())")
+    launch.edit("@fxtr.step(", "shared = Random(0)\n@fxtr.step(")
+    assert "`shared` is a random generator" in launch.run("process", status=1)[1]

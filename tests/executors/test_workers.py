@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -39,6 +40,22 @@ def test_a_process_that_crashes_repeats_no_call_and_keeps_its_logs(notes):
     assert notes.counts() == {str(n): 1 + (n == 700) for n in range(1000)}
     call = job.call("node", (700,))
     assert call.notes.logs == ["about to crash"] and "SIGKILL" in call.failure.message
+
+
+class SlowToLoad:
+    def __reduce__(self):
+        return time.sleep, (1,)
+
+
+def test_a_replacement_that_loads_slowly_costs_no_call():
+    slow = SlowToLoad()
+
+    @fxtr.step(executor="process", version=1)
+    def crash(n: int) -> int:
+        time.sleep(0.003)
+        return os._exit(1) if n == 100 else slow or n
+
+    assert failures(run_to_stop(crash, 1500)) == {100: "WorkerCrashError"}
 
 
 def test_a_crash_in_a_batch_is_traced_to_its_row(remote):
@@ -160,6 +177,21 @@ def test_workers_die_with_a_killed_launcher(script, monkeypatch):
         wait_until(launch.calls)
         launcher.kill()
         wait_until(lambda: not any(is_running(int(line.split()[1])) for line in launch.calls()), 10)
+
+
+def test_an_interrupt_while_workers_start_is_quiet(script, monkeypatch):
+    monkeypatch.setenv("MICROSECONDS", "300000")
+    launcher = script(SLOW).start(process_group=0)
+    children = psutil.Process(launcher.pid).children
+
+    def has_a_worker():
+        with suppress(psutil.Error):
+            return any("fxtr-worker" in child.cmdline() for child in children())
+
+    wait_until(has_a_worker)
+    time.sleep(0.05)
+    os.killpg(launcher.pid, signal.SIGINT)
+    assert "Traceback" not in launcher.communicate()[1] and launcher.returncode == 130
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -30,7 +30,8 @@ class Connection:
     def __init__(self, pool: "Pool") -> None:
         self.errands: dict[int, Errand] = {}
         self.awaiting: set[int] = set()  # the errands that have left the processor free
-        self.known: set[object] = set()  # the steps and tasks that it has been sent
+        self.parcels = 0  # how many it has been sent
+        self.tasks: set[object] = set()  # those that it has been told of
         self.is_ready = False
         self.is_retiring = False
         self.idle_since = 0.0
@@ -41,6 +42,7 @@ class Connection:
         self._numbers: dict[Errand, int] = {}
         self._counter = itertools.count()
         self._unstarted: set[int] = set()
+        self._prepared: set[object] = set()  # the tasks that it has finished loading
         self._answering: dict[int, asyncio.Task[None]] = {}
         self._waits: dict[int, asyncio.Event] = {}
         self._is_gone = False
@@ -50,13 +52,13 @@ class Connection:
         if not self._is_gone:
             self._link.send(message)
 
-    def assign(self, errand: Errand, contents: Message, prepare: bool) -> None:
-        """With `prepare` the worker first loads what it has been sent, outside the timeout."""
+    def assign(self, errand: Errand, contents: Message, is_heavy: bool) -> None:
+        """The worker first loads a new task or heavy cargo, outside the step's timeout."""
         number = self._numbers[errand] = next(self._counter)
         self.errands[number] = errand
         self.send("assign", number, *contents)
         self._unstarted.add(number)
-        if prepare:
+        if is_heavy or errand.task not in self._prepared:
             self.send("prepare", number)
         else:
             self._on_prepared(number)
@@ -155,6 +157,7 @@ class Connection:
     def _on_prepared(self, number: int) -> None:
         if errand := self.errands.get(number):
             self._unstarted.remove(number)
+            self._prepared.add(errand.task)
             self.send("start", number)
             errand.start_clock()
 

@@ -3,12 +3,13 @@
 import asyncio
 import math
 from collections.abc import Collection
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fxtr.runner.executors.cargo import Cargo
 from fxtr.runner.executors.connection import Connection
 from fxtr.runner.executors.dispatch import Dispatcher
 from fxtr.runner.executors.hosts import Host, Survey
+from fxtr.runner.executors.shipping import Shipper
 from fxtr.runner.failures import storable
 from fxtr.runner.tally import Tally
 
@@ -29,6 +30,8 @@ class Pool:
         self.run = run
         self.host = host
         self.cargo = Cargo(host.share)
+        self.shipper = Shipper()
+        self._shared_parcels: list[Any] = []
         self.dispatchers: list[Dispatcher] = []
         self.ready: set[Connection] = set()
         self.size = 0
@@ -42,6 +45,12 @@ class Pool:
         self._failed_starts = 0
         self._watcher: asyncio.Task[None] | None = None
         self._shown: list[tuple[Tally, str, int]] = []
+
+    def parcel(self, position: int) -> Any:
+        """The host's handle for one of the shipper's parcels."""
+        shared = self._shared_parcels
+        shared += map(self.host.share, self.shipper.parcels[len(shared) : position + 1])
+        return shared[position]
 
     def pick(self, is_async: bool, alone: bool) -> Connection | None:
         if alone:
@@ -129,6 +138,9 @@ class Pool:
         limit = self._loop.time() - (_LOOK_SECONDS if is_needed else _IDLE_SECONDS)
         for worker in [worker for worker in self._clear if worker.idle_since < limit]:
             worker.stop()
+        if is_needed and not any(each.active for each in self.dispatchers):
+            for worker in list(self._starting):
+                worker.stop()
 
     def close(self) -> None:
         if self._watcher is not None:

@@ -13,10 +13,13 @@ import socket
 import sys
 import threading
 import traceback
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing import resource_tracker
 from typing import Any
 
 import loky
+import loky.backend.resource_tracker
 
 from fxtr.runner.executors.hosts import Link, Lose, Message, Receive, Survey
 from fxtr.runner.executors.worker import Worker
@@ -61,6 +64,18 @@ class ProcessHost:
         return data
 
 
+@contextmanager
+def _holding_back_interrupts() -> Iterator[None]:
+    """A new process inherits this, so Ctrl-C cannot reach it before it has left our group."""
+    for tracker in (resource_tracker, loky.backend.resource_tracker):
+        tracker.ensure_running()  # now, since starting one lifts the block
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 class _ProcessLink(asyncio.Protocol):
     is_prompt = True
 
@@ -77,7 +92,7 @@ class _ProcessLink(asyncio.Protocol):
         self._process = loky.backend.get_context("loky").Process(
             target=_work, args=(theirs, os.getpid()), name="fxtr-worker", env=environment
         )
-        with theirs:
+        with theirs, _holding_back_interrupts():
             self._process.start()
         self._opening = self._loop.create_task(
             self._loop.create_connection(lambda: self, sock=self._socket)
@@ -142,7 +157,9 @@ class _SocketPort:
 def _work(connection: socket.socket, launcher: int) -> None:
     # In a group of its own it misses Ctrl-C, and the launcher decides what that means.
     os.setpgrp()
-    signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+    for number in (signal.SIGINT, signal.SIGTTOU):
+        signal.signal(number, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     if sys.platform == "linux":  # works even while a step holds the interpreter lock
         ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
     if os.getppid() != launcher:

@@ -54,6 +54,8 @@ async def _off_the_loop(work: Callable[[], T]) -> T:
 def _nodes() -> list[dict[str, float]]:
     """Each live node's resources, after connecting if the program has not done so."""
     global _is_own_cluster
+    # Ray would print a warning for each actor that waits for room. Progress shows real waits.
+    os.environ.setdefault("RAY_SCHEDULER_EVENTS", "0")
     import ray
 
     if not ray.is_initialized():

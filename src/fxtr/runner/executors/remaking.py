@@ -2,7 +2,10 @@
 
 import ast
 import io
+import random
+import sys
 from collections.abc import Iterator
+from operator import attrgetter
 from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
@@ -57,6 +60,23 @@ def _only_making(tree: ast.Module, name: str) -> ast.Call | None:
 
 def _is_named(node: ast.AST, name: str) -> bool:
     return isinstance(node, ast.Name) and node.id == name
+
+
+def is_random_generator(value: object) -> bool:
+    """Whether it is a generator with a state that could be copied."""
+    numpy = sys.modules.get("numpy.random")
+    kinds = (random.Random, *((numpy.Generator, numpy.RandomState) if numpy else ()))
+    return issubclass(type(value), kinds) and not isinstance(value, random.SystemRandom)
+
+
+def own_generator(value: object) -> tuple[Any, ...] | None:
+    """`from random import choice` binds the module's hidden generator. A worker uses its own."""
+    if type(value) is random.SystemRandom:
+        return random.SystemRandom, ()
+    for name in ("random", "numpy.random") if is_random_generator(value) else ():
+        if name in sys.modules and sys.modules[name].random.__self__ is value:
+            return attrgetter("random.__self__"), (sys.modules[name],)
+    return None
 
 
 def struct_reduction(cls: type[msgspec.Struct]) -> tuple[Any, ...]:

@@ -4,7 +4,6 @@ import asyncio
 import math
 import os
 from collections.abc import Iterator
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from fxtr.core.entity_data import referenced_ids
@@ -16,11 +15,12 @@ from fxtr.runner.executors.connection import Connection
 from fxtr.runner.executors.dispatch import Dispatcher, TaskQueue
 from fxtr.runner.executors.errands import Errand
 from fxtr.runner.executors.pool import Pool
-from fxtr.runner.executors.shipping import ShippingError, pack
+from fxtr.runner.executors.shipping import ShippingError
 from fxtr.runner.failures import storable
 
 if TYPE_CHECKING:
     from fxtr.runner.job_run import JobRun
+    from fxtr.runner.tasks import Task
 
 CALLS_PER_WORKER = 32  # async calls at once, where nothing else sets a limit
 _ERRAND_SECONDS = 0.05
@@ -39,6 +39,7 @@ class RemoteStep(Dispatcher):
         self._is_limited = bool(run.spec.options.max_concurrency or step.options.max_concurrency)
         self._workers: dict[Errand, Connection] = {}
         self._recalls: dict[Errand, asyncio.TimerHandle] = {}
+        self._parcel: int | None = None  # its position, once it has been packed
         self._has_halted = False
         pool.dispatchers.append(self)
 
@@ -52,17 +53,10 @@ class RemoteStep(Dispatcher):
     def _errand_seconds(self) -> float:
         return max(_ERRAND_SECONDS, _ERRAND_SECONDS_PER_WORKER * len(self._pool.ready))
 
-    @cached_property
-    def _parcel(self) -> bytes:
-        return pack(self.step)
-
-    @cached_property
-    def _shared_parcel(self) -> Any:
-        return self._pool.host.share(self._parcel)
-
     def launch(self, queue: TaskQueue) -> bool:
         try:
-            self._parcel  # noqa: B018 (before any worker is started for it)
+            if self._parcel is None:
+                self._parcel = self._pool.shipper.add(self.step)
         except ShippingError as error:
             self.run.scheduler.halt(storable(str(error)))
             return False
@@ -80,17 +74,21 @@ class RemoteStep(Dispatcher):
             self._recalls[errand] = self.loop.call_later(overdue, worker.recall, errand)
         return True
 
+    def _introduce(self, task: "Task", worker: Connection) -> None:
+        assert self._parcel is not None
+        environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+        while worker.parcels <= self._parcel:
+            worker.send("step", worker.parcels, self._pool.parcel(worker.parcels), environment)
+            worker.parcels += 1
+        types = (dict(task.wiring.arguments), task.wiring.output)
+        has_budget = self.run.spec.options.max_cost is not None
+        worker.send("task", id(task), self._parcel, *types, task.site.name, has_budget)
+        worker.tasks.add(task)
+
     def _send(self, errand: Errand, worker: Connection) -> None:
         task, hold = errand.task, worker.hold
-        is_new = task not in worker.known
-        if self not in worker.known:
-            environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
-            worker.send("step", id(self), self.step.name, self._shared_parcel, environment)
-        if is_new:
-            wiring, has_budget = task.wiring, self.run.spec.options.max_cost is not None
-            types = (dict(wiring.arguments), wiring.output)
-            worker.send("task", id(task), id(self), *types, task.site.name, has_budget)
-            worker.known |= {self, task}
+        if task not in worker.tasks:
+            self._introduce(task, worker)
         hold.open()
         sent = hold.sent_bytes
         hold.load_entities(set(self._entities_read_by(errand)), self.run.objects.get_many)
@@ -104,8 +102,8 @@ class RemoteStep(Dispatcher):
                     [c if len(c) < SMALLEST_BYTES else hold.load_cell(c) for c in r] for r in rows
                 ]
             batches.append((batch[0].node.address_keys[batch[0].index], rows))
-        prepare = is_new or hold.sent_bytes - sent > _SLOW_CARGO_BYTES
-        worker.assign(errand, (id(task), batches, has_cargo), prepare)
+        is_heavy = hold.sent_bytes - sent > _SLOW_CARGO_BYTES
+        worker.assign(errand, (id(task), batches, has_cargo), is_heavy)
 
     def _entities_read_by(self, errand: Errand) -> Iterator[bytes]:
         """Those that become arguments. A worker asks for any others when its step loads them."""

@@ -12,8 +12,6 @@ from typing import Any
 from fxtr.core.entities import TAGGED_CLASSES
 from fxtr.experiment.steps import Step
 
-NOWHERE = ModuleType("")  # stands for the module of code that is in none
-
 _replaced: list[ModuleType] = []  # kept, since the worker itself runs in the old `__main__`
 
 
@@ -41,7 +39,10 @@ def shell(name: str, location: dict[str, Any]) -> Shell:
         _replaced.extend(filter(None, [module]))
         module = sys.modules[name] = Shell(name)
         module._in_launcher = {}
-        vars(module).update(location)
+        package = name.rpartition(".")[0]
+        if package and package not in sys.modules:  # importing a module imports its package too
+            shell(package, {"__path__": []})
+    vars(module).update(location)
     return module
 
 
@@ -54,15 +55,30 @@ def cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable
     return wrapper
 
 
-def unpack(parcel: bytes) -> Step:
-    load = pickle.Unpickler(io.BytesIO(parcel)).load
-    step: Step = load()
-    for namespace, name, value in iter(load, None):
-        (TAGGED_CLASSES if namespace is None else namespace)[name] = value
-    exposed, sources = load()
-    for name, (location, names) in exposed.items():
-        shell(name, location)._in_launcher.update(names)
-    for file, lines in sources.items():
-        if lines:  # with no time of change, they are never compared with a file
-            linecache.cache[file] = (0, None, lines, file)
-    return step
+class Unpacker:
+    """Takes a shipper's parcels, in order."""
+
+    def __init__(self) -> None:
+        self._stream = io.BytesIO()
+        self._load = pickle.Unpickler(self._stream).load
+
+    def unpack(self, parcel: bytes) -> Step:
+        # What earlier steps have done to their globals, such as loading a model, is kept.
+        shells = [module for module in list(sys.modules.values()) if type(module) is Shell]
+        before = [(vars(module), dict(vars(module))) for module in shells]
+        self._stream.write(parcel)
+        self._stream.seek(0)
+        step: Step = self._load()
+        for namespace, name, value in iter(self._load, None):
+            (TAGGED_CLASSES if namespace is None else namespace)[name] = value
+        exposed, sources = self._load()
+        self._stream.seek(0)
+        self._stream.truncate()
+        for namespace, values in before:
+            namespace.update(values)
+        for name, (location, names) in exposed.items():
+            shell(name, location)._in_launcher.update(names)
+        for file, lines in sources.items():
+            if lines:  # with no time of change, they are never compared with a file
+                linecache.cache[file] = (0, None, lines, file)
+        return step

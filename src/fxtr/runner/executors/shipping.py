@@ -28,7 +28,12 @@ from fxtr.core.entities import TAGGED_CLASSES
 from fxtr.experiment.code.ownership import Project
 from fxtr.experiment.steps import Step
 from fxtr.runner.executors import shells
-from fxtr.runner.executors.remaking import remaker, struct_reduction
+from fxtr.runner.executors.remaking import (
+    is_random_generator,
+    own_generator,
+    remaker,
+    struct_reduction,
+)
 
 _LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
 _CACHED_FUNCTION = type(functools.cache(len))
@@ -37,6 +42,7 @@ _SHELLS_OWN = {*_LOCATION_NAMES, "__name__", "__path__", "__spec__", "__loader__
 # Code that mentions one of these may reach names that it does not spell out.
 _ANY_ATTRIBUTE = {"getattr", "hasattr", "vars", "dir", "getmembers", "attrgetter", "__dict__"}
 _ANY_GLOBAL = {"globals", "eval", "exec"}
+_QUOTED = re.compile(r"""(?<!<class )(?<!<enum )(["'])(?!>)(.*?)\1""")
 _WORD = re.compile(r"\w+")
 
 Place = tuple[str, str]  # a module and a name in it; no module for an entity class and its tag
@@ -46,31 +52,49 @@ class ShippingError(Exception):
     """A step needs something that cannot be sent to another process."""
 
 
-def pack(step: Step) -> bytes:
-    """What `shells.unpack` turns back into the step."""
-    project = Project(getattr(inspect.unwrap(step.function), "__globals__", {}))
-    left_behind: dict[Place, str] = {}
-    remakers: dict[int, FunctionType] = {}
-    while True:
-        packer = _Packer(project, left_behind, remakers)
-        try:
-            return packer.pack(step)
-        except Exception as error:
-            culprit = packer.find_culprit()
-            if culprit is not None:
-                module, name = culprit
-                value = vars(module)[name]
-                if id(value) not in remakers and (remake := remaker(value, packer.modules())):
-                    remakers[id(value)] = remake
-                    continue
-            what = f"`{culprit[1]}`" if culprit else "a value"
-            why = (
-                f"{what} cannot be sent to another process ({error}). Make it inside the step, or"
-                " in a function with @functools.cache that the step calls."
-            )
-            if packer.extra is None:
-                raise ShippingError(f"{step.name} cannot run in a worker: {why}") from None
-            left_behind[packer.extra] = why
+class _Refusal(Exception):
+    """A value could be pickled, but copies of it would give wrong results."""
+
+
+class Shipper:
+    """Packs the steps of one pool. Each parcel builds on those before it.
+
+    So steps that share an object in the launcher share one in each worker too.
+    """
+
+    def __init__(self) -> None:
+        self.parcels: list[bytes] = []  # for a `shells.Unpacker`, in this order
+        self._last: _Packer | None = None
+        self._left_behind: dict[Place, str] = {}
+        self._remakers: dict[int, FunctionType] = {}
+
+    def add(self, step: Step) -> int:
+        """The position of the step's parcel."""
+        project = Project(getattr(inspect.unwrap(step.function), "__globals__", {}))
+        while True:
+            packer = _Packer(project, self._remakers, self._last)
+            try:
+                self.parcels.append(packer.pack(step, self._left_behind))
+            except Exception as error:
+                why = str(error) if isinstance(error, _Refusal) else self._remedy(packer, error)
+                if why and packer.extra is None:
+                    raise ShippingError(f"{step.name} cannot run in a worker: {why}") from None
+                if why and packer.extra is not None:
+                    self._left_behind[packer.extra] = why
+            else:
+                self._last = packer
+                return len(self.parcels) - 1
+
+    def _remedy(self, packer: "_Packer", error: Exception) -> str | None:
+        """Arrange for workers to make what could not be pickled, or say what is wrong."""
+        name, value = packer.find_culprit() or (None, None)
+        if name and id(value) not in self._remakers and (make := remaker(value, packer.modules())):
+            self._remakers[id(value)] = make
+            return None
+        return (
+            f"{f'`{name}`' if name else 'a value'} cannot be sent to another process ({error})."
+            " Make it inside the step, or in a function with @functools.cache that the step calls."
+        )
 
 
 @dataclass(eq=False)
@@ -92,32 +116,40 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     """Pickles the step with the globals that it reads, then extras that it only may need."""
 
     def __init__(
-        self, project: Project, left_behind: dict[Place, str], remakers: dict[int, FunctionType]
+        self, project: Project, remakers: dict[int, FunctionType], earlier: "_Packer | None" = None
     ) -> None:
         self._stream = io.BytesIO()
         super().__init__(self._stream)
         self.extra: Place | None = None  # the one that is being pickled
         self._project = project
-        self._left_behind = left_behind
         self._remakers = remakers
-        self._names: dict[ModuleType, set[str]] = {}  # that each module's own code mentions
-        self._exposed: dict[ModuleType, None] = {}  # modules whose attributes code can read
+        self._mentioned: set[str] = set()  # every name in the code, attributes too
+        self._globals: set[tuple[ModuleType, str]] = set()  # those that the code reads
+        self._exposed: set[ModuleType] = set()  # modules whose attributes it can read
+        self._sent: set[Place] = set()
         self._files: set[str] = set()
+        if earlier is not None:
+            self.memo: Any = earlier.memo  # which copies it
+            self._mentioned |= earlier._mentioned
+            self._globals |= earlier._globals
+            self._exposed |= earlier._exposed
+            self._sent |= earlier._sent
 
-    def pack(self, step: Step) -> bytes:
+    def pack(self, step: Step, left_behind: dict[Place, str]) -> bytes:
         self.dump(step)
-        done = set(self._left_behind)
-        while extras := {place: value for place, value in self._extras() if place not in done}:
+        self._sent |= left_behind.keys()
+        while extras := {at: value for at, value in self._extras() if at not in self._sent}:
             for self.extra, value in extras.items():
-                module = sys.modules.get(self.extra[0])
-                self.dump((module and _GlobalsOf(module), self.extra[1], value))
-            done |= extras.keys()
+                module, name = sys.modules.get(self.extra[0]), self.extra[1]
+                _refuse_generator(name, value)
+                self.dump((module and _GlobalsOf(module), name, value))
+            self._sent |= extras.keys()
         self.extra = None
         self.dump(None)
         absent = {
             module.__name__: (
                 _location(module),
-                {name: self._left_behind.get((module.__name__, name)) for name in vars(module)},
+                {name: left_behind.get((module.__name__, name)) for name in vars(module)},
             )
             for module in self._exposed
         }
@@ -125,23 +157,25 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         return self._stream.getvalue()
 
     def _extras(self) -> Iterator[tuple[Place, object]]:
-        mentioned = set[str]().union(*self._names.values())
+        wants_all = not self._mentioned.isdisjoint(_ANY_ATTRIBUTE)
         for module in self.modules():
-            own = self._names.get(module, set())
             is_exposed = module in self._exposed
-            wants_all = is_exposed and mentioned & _ANY_ATTRIBUTE
-            wanted = mentioned | {"__getattr__"} if is_exposed else own
+            is_searched = any((module, name) in self._globals for name in _ANY_GLOBAL)
             for name, value in list(vars(module).items()):
-                may_be_read = wants_all or (
-                    own & _ANY_GLOBAL and (name.isupper() or callable(value))
-                )
-                if name not in _SHELLS_OWN and (name in wanted or may_be_read):
+                if name not in _SHELLS_OWN and (
+                    (module, name) in self._globals
+                    or (
+                        is_exposed
+                        and (wants_all or name in self._mentioned or name == "__getattr__")
+                    )
+                    or (is_searched and (name.isupper() or callable(value)))
+                ):
                     yield (module.__name__, name), value
         # A reference finds its class by its tag.
         yield from ((("", tag), cls) for tag, cls in list(TAGGED_CLASSES.items()))
 
     def modules(self) -> list[ModuleType]:
-        return list({**self._names, **self._exposed})
+        return list(self._exposed.union(module for module, _ in self._globals))
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
@@ -149,6 +183,8 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             return self._remakers[id(value)], ()
         if kind is CodeType:  # cloudpickle would drop the file's name, which tracebacks need
             return marshal.loads, (marshal.dumps(value),)
+        if reduction := own_generator(value):
+            return reduction
         if kind in _LOCKS:
             return _LOCKS[kind], ()
         if issubclass(kind, ModuleType) and self._is_own(value):
@@ -188,53 +224,58 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         return module if self._project.owns_namespace(vars(module)) else None
 
     def _note_function(self, function: FunctionType) -> None:
+        if not self._project.owns_function(function):
+            return
         namespace = function.__globals__
         module = self._own_module(namespace.get("__name__"))
-        if module is not None and vars(module) is namespace:
-            self.globals_ref.setdefault(id(namespace), _GlobalsOf(module))
-        elif self._project.owns_function(function):  # run by `exec` or `runpy`
-            module = None
-        else:
-            return
+        read = set()
         self._files.add(function.__code__.co_filename)
-        names = self._names.setdefault(module or shells.NOWHERE, set())
         for code in _nested(function.__code__):
-            names.update(code.co_names)
-            for imported in _imports(code, namespace.get("__package__")):
+            self._mentioned.update(code.co_names)
+            instructions = [i for i in dis.get_instructions(code) if i.opname != "EXTENDED_ARG"]
+            read |= {i.argval for i in instructions if i.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+            for imported in _imports(instructions, namespace.get("__package__")):
                 self._expose(imported)
-                names.update(imported.split("."))
-        if module is not None:
+                self._mentioned.update(imported.split("."))
+        for name in read:
+            _refuse_generator(name, namespace.get(name))
+        if module is not None and vars(module) is namespace:  # not so after `exec` or `runpy`
+            self.globals_ref.setdefault(id(namespace), _GlobalsOf(module))
+            self._globals |= {(module, name) for name in read}
             self._note_annotations(module, function.__annotations__)
 
     def _note_annotations(self, module: ModuleType, annotations: dict[str, Any]) -> None:
-        """Those written as text are looked up in the module when they are needed."""
-        texts = [
-            each if isinstance(each, str) else repr(each)
-            for each in annotations.values()
-            if isinstance(each, str) or "'" in repr(each).removeprefix("<class '")[:-2]
-        ]
-        self._names.setdefault(module, set()).update(_WORD.findall(" ".join(texts)))
+        """Those written as text, wholly or in part, are looked up in the module when needed."""
+        quoted = _QUOTED.findall(" ".join(map(repr, annotations.values())))
+        words = _WORD.findall(" ".join(text for _, text in quoted))
+        self._mentioned.update(words)
+        self._globals |= {(module, word) for word in words}
 
     def _expose(self, name: str) -> None:
         while name:
             if module := self._own_module(name):
-                self._exposed[module] = None
+                self._exposed.add(module)
             name = name.rpartition(".")[0]
 
-    def find_culprit(self) -> tuple[ModuleType, str] | None:
+    def find_culprit(self) -> tuple[str, object] | None:
         """After a failure, a variable that cannot be pickled even by itself."""
-        suspects = [(module, sorted(names)) for module, names in self._names.items()]
-        if self.extra is not None and self.extra[0]:
-            suspects.insert(0, (sys.modules[self.extra[0]], [self.extra[1]]))
-        for module, names in suspects:
-            for name in names:
-                value = vars(module).get(name)
-                if not isinstance(value, FunctionType | type | Step | _CACHED_FUNCTION):
-                    try:
-                        _Packer(self._project, {}, self._remakers).dump(value)
-                    except Exception:
-                        return module, name
+        places = sorted((module.__name__, name) for module, name in self._globals)
+        for module, name in [self.extra, *places] if self.extra and self.extra[0] else places:
+            value = vars(sys.modules[module]).get(name)
+            if not isinstance(value, FunctionType | type | Step | _CACHED_FUNCTION):
+                try:
+                    _Packer(self._project, self._remakers).dump(value)
+                except Exception:
+                    return name, value
         return None
+
+
+def _refuse_generator(name: str, value: object) -> None:
+    if is_random_generator(value):
+        raise _Refusal(
+            f"`{name}` is a random generator, so every worker would draw the same numbers from its"
+            " copy. Make one inside the step, and seed it from the step's inputs if at all."
+        )
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:
@@ -244,9 +285,8 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
             yield from _nested(constant)
 
 
-def _imports(code: CodeType, package: str | None) -> Iterator[str]:
+def _imports(steps: list[dis.Instruction], package: str | None) -> Iterator[str]:
     """The modules that a function may import as it runs."""
-    steps = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
     for level, members, statement in zip(steps, steps[1:], steps[2:], strict=False):
         if statement.opname == "IMPORT_NAME":
             with suppress(ImportError):

@@ -22,7 +22,7 @@ from fxtr.experiment.steps import CURRENT_CONTEXT, Step
 from fxtr.runner.calls import failure_of
 from fxtr.runner.conversion import Caller, Row
 from fxtr.runner.executors.hosts import Message, Port
-from fxtr.runner.executors.shells import unpack
+from fxtr.runner.executors.shells import Unpacker
 from fxtr.runner.executors.worker_calls import WorkerCall, WorkerObjects
 
 _AWAITING_SECONDS = 0.001
@@ -50,6 +50,7 @@ class Worker:
         self.port = port
         self.objects = WorkerObjects(self)
         self._cargo: dict[int, bytes] = {}
+        self._unpacker = Unpacker()
         self._steps: dict[int, Step] = {}
         self._tasks: dict[int, _Task] = {}
         self._errands: dict[int, _Errand] = {}
@@ -97,13 +98,13 @@ class Worker:
         self._cargo.clear()
         self.objects.held.clear()
 
-    def _on_step(self, number: int, name: str, parcel: Any, environment: dict[str, str]) -> None:
+    def _on_step(self, number: int, parcel: Any, environment: dict[str, str]) -> None:
         def load() -> None:
             os.environ.update(environment)
             try:
-                self._steps[number] = unpack(self.port.fetch(parcel))
+                self._steps[number] = self._unpacker.unpack(self.port.fetch(parcel))
             except BaseException as error:
-                why = f"{name} cannot be loaded in a worker. {type(error).__name__}: {error}"
+                why = f"A step cannot be loaded in a worker. {type(error).__name__}: {error}"
                 self.port.post(("unusable", why), True)
 
         self._work.put(load)
