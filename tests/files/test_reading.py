@@ -299,3 +299,10 @@ def test_json_rows_with_keys_of_their_own_need_a_type(load):
     with pytest.raises(ArrayError, match="5,001 field names"):
         load(content, name="a.jsonl")
     assert load(content, struct_of(k7=int | None), dims=["id"], name="a.jsonl")[7] == {"k7": 7}
+
+
+def test_a_header_in_two_rows_is_not_taken_for_data(load):
+    content = "Case,,Result\n" + CLEAN
+    with pytest.raises(ArrayError, match="line 1 seems to group the names on line 2"):
+        load(content)
+    assert load(content, dims=["id"]) == EXPECTED

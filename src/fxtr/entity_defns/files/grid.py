@@ -114,6 +114,8 @@ class Grid:
             doubt = f"{self._at(full[0])} looks like data, but is above the header. Move it"
         elif not names_known and looks_numeric(names[0]):
             doubt = f"{self._at(at)} starts with a number, so it may be data. Add a header"
+        elif not names_known and _groups_columns(self.rows[at : at + 3]):
+            doubt = f"{self._at(at)} seems to group the names on {self._at(at + 1)}. Delete it"
         elif len(names) > 1 and header in self.rows[at + 1 :]:
             doubt = f"{self._at(self.rows.index(header, at + 1))} repeats the header. Delete it"
         elif _TOTAL.fullmatch(_filled(last)[0]) and len(_filled(last)) < len(names):
@@ -156,6 +158,14 @@ def _is_title(row: Row) -> bool:
 def _is_hashed_header(row: Row, width: int) -> bool:
     """Whether a row that starts like a comment names the columns, as `#,question` does."""
     return len(row) == width and all(map(_NAME.fullmatch, row[1:]))
+
+
+def _groups_columns(rows: list[Row]) -> bool:
+    """Whether a row with gaps stands above a full row of names, and that above numbers."""
+    if len(rows) < 3:
+        return False
+    groups, names, data = rows
+    return "" in groups[1:] and all(map(_NAME.fullmatch, names)) and any(map(looks_numeric, data))
 
 
 def _used_width(names: list[str], rows: list[Row]) -> int:
