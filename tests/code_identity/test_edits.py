@@ -68,6 +68,8 @@ IMPORTS = [
 ]
 
 CONSTANTS = [
+    constant("contextvars.ContextVar('t', default=«1|2»)", "contextvars"),
+    constant("struct.Struct('«i|f»')", "struct"),
     *map(constant, ["«1|1.0»", "«1|True»", "«1|'1'»", "«0.0|-0.0»", "«'a'|b'a'»", "«[1]|(1,)»"]),
     *map(constant, ["«['a','b']|['ab']»", "«[[1],2]|[[1,2]]»", "{«1|2», 'a'}", "range(«3|4»)"]),
     *map(constant, ["«{'a':1,'b':2}|{'b':2,'a':1}»", "10**5000 + «1|2»", "'\\ud800' * «300|301»"]),
@@ -222,6 +224,7 @@ NAMED = [
         },
         ["X in main.py"],
     ),
+    ("TOKEN = '«<im_end>|<eot_id>»'\ndef step(): return TOKEN", ["TOKEN in main.py"]),
     ("def step(): return «1|2»", ["step in main.py"]),
     ("import «json|pickle» as codec\ndef step(): return codec.dumps(1)", ["step in main.py"]),
     ("def step(llm):\n def f():\n  '«Add|Sum».'\n llm(tools=[f])", ["step in main.py"]),

@@ -9,6 +9,7 @@ from fxtr.core.secrets import is_credential_name, may_be_credential, register_se
 from fxtr.experiment.code.passive import is_exactly
 
 _WORDS = re.compile(r"[^\d_-]*|.{,3}")
+_SPECIAL_TOKEN = re.compile(r"<.{,20}>|\[.{,20}\]")
 
 
 def is_credential(name: object, value: Any) -> bool:
@@ -23,6 +24,8 @@ def is_credential(name: object, value: Any) -> bool:
     # Experiments have tokens and secrets of their own: a word to predict, or to keep from a model.
     is_ambiguous = name.lower().strip("_") in ("token", "secret", "secrets")
     if is_ambiguous and any(text and _WORDS.fullmatch(text) for text in texts):
+        return False
+    if "token" in name.lower() and any(map(_SPECIAL_TOKEN.fullmatch, texts)):
         return False
     for text in texts:
         register_secret(text)

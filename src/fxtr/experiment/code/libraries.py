@@ -133,11 +133,20 @@ def _moment(value: datetime.datetime | datetime.time) -> object:
     return [value.isoformat(), str(value.tzinfo)]
 
 
+def _context_value(variable: Any) -> object:
+    try:
+        return [variable.get()]
+    except LookupError:
+        return []
+
+
 def _query(query: Any) -> object:
     return [query.describe([f"source{n}" for n in range(len(query.sources))]), query.sources]
 
 
 _READERS: dict[str, Callable[[Any], object]] = {
+    "_contextvars.ContextVar": _context_value,
+    "_struct.Struct": lambda layout: layout.format,
     "builtins.memoryview": bytes,
     "builtins.dict_keys": list,
     "builtins.dict_values": list,
