@@ -373,7 +373,11 @@ def test_edits_to_a_script_are_noticed_and_undoing_them_is_free(script):
     assert out.startswith("lenient 0") and "RUBRIC in launch.py" in out
     launcher.edit("lenient", "strict")
     assert launcher.run()[0].startswith("strict 0 Reused")
-    assert launcher.calls() == {"0": 2}
+    launcher.path = launcher.path.rename(launcher.path.with_name("renamed.py"))
+    assert launcher.run()[0].startswith("strict 0 Reused")
+    launcher.edit("strict", "fair")
+    assert launcher.run()[0].rstrip().endswith(": RUBRIC in renamed.py.")
+    assert launcher.calls() == {"0": 3}
 
 
 def test_a_setting_that_the_workflow_assigns_counts_as_the_steps_code():

@@ -1,6 +1,5 @@
 """Running users' files as Python would, with a client of our choosing behind their launches."""
 
-import contextvars
 import importlib.util
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -26,9 +25,7 @@ class StopScript(BaseException):
 @contextmanager
 def launching_with(make_client: MakeClient) -> Iterator[None]:
     """Run the user's code, up to its end or to a client that raises StopScript."""
-    # A new default, unlike a value that is set, also reaches the threads that a script starts.
-    usual = running.CLIENT_CLASS
-    running.CLIENT_CLASS = contextvars.ContextVar(usual.name, default=make_client)  # type: ignore[arg-type]
+    usual, running.make_client = running.make_client, make_client
     try:
         with users_code():
             try:
@@ -36,7 +33,7 @@ def launching_with(make_client: MakeClient) -> Iterator[None]:
             except* StopScript:
                 pass
     finally:
-        running.CLIENT_CLASS = usual
+        running.make_client = usual
 
 
 def execute(

@@ -24,6 +24,7 @@ class Definition:
         capture(function)
         self.function = function
         self.name = name or _default_name(function)
+        self.has_default_name = name is None
         self.signature = signature
         self.description = inspect.getdoc(function) or ""
 

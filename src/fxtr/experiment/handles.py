@@ -1,10 +1,10 @@
 """Handles: arrays that a workflow can name before they exist."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Generic, NoReturn, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Generic, NoReturn, TypeAlias, TypeVar
 
 from fxtr.entity_defns.array import Array, ArrayTypeError
 from fxtr.entity_defns.query.methods import DeferredSource
-from fxtr.entity_defns.schema import ArrayType, as_array_type
+from fxtr.entity_defns.schema import ArrayType
 
 if TYPE_CHECKING:
     from fxtr.entity_defns.query import Query
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class ArrayHandle(DeferredSource, Generic[T]):
+class ArrayHandle(DeferredSource["ArrayHandle[Any]"], Generic[T]):
     """A node of a workflow's graph. Its type is known at once, its rows later."""
 
     def __init__(self, graph: "Graph", name: str, identity: str, type: ArrayType) -> None:
@@ -40,14 +40,7 @@ class ArrayHandle(DeferredSource, Generic[T]):
             )
         return (await self.observe()).item()
 
-    def expect_type(self, type: object) -> Self:
-        """Return this handle, or raise ArrayTypeError if it has another type."""
-        expected = as_array_type(type)
-        if not self.type.matches(expected):
-            raise ArrayTypeError(f"Expected {expected}, but {self.name!r} is {self.type}.")
-        return self
-
-    def schedule_query(self, query: "Query") -> "ArrayHandle[Any]":
+    def schedule_query(self, query: "Query[ArrayHandle[Any]]") -> "ArrayHandle[Any]":
         return self.graph.add_query(query)
 
     def __bool__(self) -> NoReturn:

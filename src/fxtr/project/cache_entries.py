@@ -1,10 +1,13 @@
 """Listing, clearing and keeping cache entries."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from typing import Literal, get_args
 
-from fxtr.experiment.addresses import Address, AddressPattern, parse_keys
+from fxtr.experiment.addresses import Address, AddressPattern, Key, parse_keys
 from fxtr.project.errors import ProjectClientError
 from fxtr.project.jobs import Job
 from fxtr.store.records import ROW_BITS, ROW_MASK
@@ -23,7 +26,7 @@ class CacheEntry:
     job_id: str
     saved: float | None = None
     seconds: float | None = None
-    numbers: tuple[int, ...] = ()  # of its row in the store, and of the attempts that it supersedes
+    numbers: tuple[int, ...] = ()  # of its rows in the store: several attempts may have failed
 
     @property
     def cache_address(self) -> str:
@@ -50,23 +53,16 @@ def list_entries(
         held = {Address.parse(c.cache_address) for c in Job.find(store, conflicts_in).conflicts()}
         exact = held if exact is None else exact & held
     unfinished = _unfinished(store)
-    sites = (
-        {address.site for address in exact}
-        if exact is not None
-        else {*store.cache.sites(), *unfinished}
-    )
-    for site in sorted(sites):
-        if pattern is not None and not pattern.covers_site(site):
-            continue
-        entries = _entries_at(store, site, unfinished.get(site, []))
-        keys = parse_keys([entry.address.key for entry in entries])
-        for key, entry in sorted(zip(keys, entries, strict=True), key=lambda pair: pair[0]):
-            if (
-                (pattern is None or pattern.covers_key(key))
-                and (exact is None or entry.address in exact)
-                and step in (None, entry.step_name)
-                and state in (None, entry.state)
-            ):
+    sites = {*store.cache.sites(), *unfinished} if exact is None else {each.site for each in exact}
+
+    def covers(site: str, text: bytes, key: Key) -> bool:
+        return (pattern is None or pattern.covers_key(key)) and (
+            exact is None or Address(site, text) in exact
+        )
+
+    for site in sorted(site for site in sites if pattern is None or pattern.covers_site(site)):
+        for entry in _entries_at(store, site, unfinished.get(site, []), partial(covers, site)):
+            if step in (None, entry.step_name) and state in (None, entry.state):
                 yield entry
 
 
@@ -113,30 +109,41 @@ def _by_batch(numbers: list[int]) -> dict[int, list[int]]:
     return rows
 
 
-def _entries_at(store: Store, site: str, unfinished: list[CacheEntry]) -> list[CacheEntry]:
-    batches = store.cache.batches_at(site)
-    columns = store.cache.entries(batch.id for batch in batches)
-    found: dict[tuple[str, bytes], CacheEntry] = {}
-    for batch in batches:
-        recipe, entries, cleared = (
-            store.cache.recipe(batch.recipe),
-            columns[batch.id],
-            set(batch.cleared),
-        )
-        state: EntryState = "failed" if batch.failed else "completed"
-        for row, (request, key) in enumerate(zip(entries.requests, entries.keys(), strict=True)):
-            earlier = found.get((recipe.identity, request))
-            if row not in cleared and not (
-                batch.failed and earlier and earlier.state == "completed"
-            ):
-                numbers = (*(earlier.numbers if earlier else ()), batch.id << ROW_BITS | row)
-                seconds = entries.microseconds[row] / 1e6
-                found[recipe.identity, request] = CacheEntry(
-                    Address(site, key), recipe.step, state, batch.job, batch.saved, seconds, numbers
-                )
-    completed = {entry.address for entry in found.values() if entry.state == "completed"}
-    saved = [e for e in found.values() if e.state == "completed" or e.address not in completed]
-    return saved + [entry for entry in unfinished if entry.address not in completed]
+def _entries_at(
+    store: Store, site: str, unfinished: list[CacheEntry], covers: Callable[[bytes, Key], bool]
+) -> Iterator[CacheEntry]:
+    """In order of key. Rows are sorted as numbers, and become entries only when asked for."""
+    batches = {batch.id: batch for batch in store.cache.batches_at(site)}
+    columns = store.cache.entries(batches)
+    texts = [entry.address.key for entry in unfinished]
+    numbers = [~index for index in range(len(unfinished))]
+    for id, batch in batches.items():
+        keys, cleared = columns[id].keys(), set(batch.cleared)
+        kept = [row for row in range(len(keys)) if row not in cleared]
+        texts += map(keys.__getitem__, kept)
+        numbers += [id << ROW_BITS | row for row in kept]
+    rows = zip(texts, parse_keys(texts), numbers, strict=True)
+    ordered = sorted((row for row in rows if covers(row[0], row[1])), key=itemgetter(1))
+    for text, at_address in groupby(ordered, key=itemgetter(0)):
+        found: dict[object, CacheEntry] = {}
+        for _, _, number in at_address:
+            if number < 0:
+                found[number] = unfinished[~number]
+                continue
+            id, row = number >> ROW_BITS, number & ROW_MASK
+            batch, recipe = batches[id], store.cache.recipe(batches[id].recipe)
+            call = (recipe.identity, columns[id].requests[row], batch.failed)
+            found[call] = CacheEntry(
+                Address(site, text),
+                recipe.step,
+                "failed" if batch.failed else "completed",
+                batch.job,
+                batch.saved,
+                columns[id].microseconds[row] / 1e6,
+                (*found[call].numbers, number) if call in found else (number,),
+            )
+        # Once an address has a result, the attempts at it are of no more interest.
+        yield from [each for each in found.values() if each.state == "completed"] or found.values()
 
 
 def _unfinished(store: Store) -> dict[str, list[CacheEntry]]:

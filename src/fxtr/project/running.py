@@ -32,7 +32,7 @@ OnResult = Callable[[EntityStorage, Array[Any]], Awaitable[object]]
 _EXPLAINED = (ProjectClientError, SignatureError, StoreError)  # our frames would add nothing
 
 # The command line runs a user's script with a client of its own, to plan or adjust the launches.
-CLIENT_CLASS = contextvars.ContextVar("fxtr_client_class", default=ProjectClient)
+make_client: Callable[[Project, int | None], ProjectClient] = ProjectClient
 
 
 @asynccontextmanager
@@ -40,7 +40,7 @@ async def open_local_client(
     anchor: PathLike | None = None, *, max_concurrency: int | None = None
 ) -> AsyncIterator[ProjectClient]:
     """A client for the project that holds the path `anchor`."""
-    client = CLIENT_CLASS.get()(Project.find(anchor), max_concurrency)
+    client = make_client(Project.find(anchor), max_concurrency)
     try:
         yield client
     finally:

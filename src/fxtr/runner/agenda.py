@@ -18,7 +18,7 @@ class Agenda:
     def __init__(self, turn: Callable[[], None]) -> None:
         self.loop = asyncio.get_running_loop()
         self.context = contextvars.copy_context()  # so that no call sees what another has set
-        self.turns = 0
+        self.events = 0  # turns asked for and turns taken: while it stands still, nothing happens
         self._thread = threading.get_ident()
         self._turn = turn
         self._woken = False
@@ -40,6 +40,7 @@ class Agenda:
         if self._woken:
             return
         self._woken = True
+        self.events += 1
         soon = self.loop.call_soon if self.is_own_thread() else self.loop.call_soon_threadsafe
         with suppress(RuntimeError):  # the loop has closed: the job is over
             soon(self._take_turn, context=self.context)
@@ -49,5 +50,5 @@ class Agenda:
 
     def _take_turn(self) -> None:
         self._woken = False
-        self.turns += 1
+        self.events += 1
         self._turn()

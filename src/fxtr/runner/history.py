@@ -149,13 +149,14 @@ def differences(old: Earlier, recipe: Recipe, request: bytes, same_code: bool) -
     before = _arguments(old.recipe, old.request)
     now = _arguments(recipe, request) if request else before
     found = [f"input {name}" for name in before | now if before.get(name) != now.get(name)]
-    if old.recipe.step != recipe.step:
-        found.append(f"the step (it was {old.recipe.step})")
+    renamed = [f"the step (it was {old.recipe.step})"] * (old.recipe.step != recipe.step)
+    if renamed and old.recipe.step.rpartition(".")[2] != recipe.step.rpartition(".")[2]:
+        found += renamed
     elif not same_code and old.recipe.code.digest != recipe.code.digest:
         found += changes(old.recipe.code, recipe.code) or ["the step's code"]
     if old.recipe.output != recipe.output:
         found.append("the result's type")
-    return found or ["the inputs' names or types"]
+    return found or renamed or ["the inputs' names or types"]
 
 
 def _arguments(recipe: Recipe, request: bytes) -> dict[str, tuple[str, bytes]]:

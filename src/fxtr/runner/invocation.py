@@ -154,9 +154,8 @@ class Invocation:
         del self.run.invocations[self]
         self.tally.progress.done += 1
         self.run.journal.touch(self.tally)
-        if self._parent is None:
-            self.run.agenda.wake()
-        else:
+        self.run.agenda.wake()
+        if self._parent is not None:
             self._parent[0].owner.settle_one()
 
     def _fail(self, error: BaseException, doomed: bool) -> None:

@@ -162,10 +162,10 @@ class JobRun:
             waiting = self.busy or any(site.is_waiting for site in self.watched)
             if not scheduler.is_idle or (waiting and not scheduler.halted):
                 quiet_at = None
-            elif quiet_at == self.agenda.turns:  # a whole tick has passed with nothing to do
+            elif quiet_at == self.agenda.events:  # a whole tick has passed with nothing to do
                 return
             else:
-                quiet_at = self.agenda.turns
+                quiet_at = self.agenda.events
 
     def _poll_sites(self) -> None:
         for site in [site for site in self.watched if site.is_waiting]:

@@ -97,5 +97,8 @@ def _versioned(found: CodeIdentity, version: str | int | None) -> CodeIdentity:
 def _recipe(step: Step, code: CodeIdentity, wiring: Wiring) -> Recipe:
     arguments = {name: str(type) for name, type in wiring.arguments.items()}
     output = str(wiring.output)
-    described = msgspec.msgpack.encode([step.name, code.digest, arguments, output])
+    # A default name starts with the module, and moving a step is no change to it.
+    is_movable = step.has_default_name and step.options.version is None
+    name = step.function.__qualname__ if is_movable else step.name
+    described = msgspec.msgpack.encode([name, code.digest, arguments, output])
     return Recipe(hashlib.sha256(described).hexdigest()[:32], step.name, arguments, output, code)

@@ -92,7 +92,7 @@ class _Exact(float):
 
 
 def write(array: Array[Any], path: Path) -> None:
-    import xlsxwriter  # type: ignore[import-untyped]
+    import xlsxwriter
 
     if len(array) >= _MAX_ROWS or len(flat_schemas(array.type)) > _MAX_COLUMNS:
         raise ArrayError(
