@@ -2,15 +2,18 @@
 
 import asyncio
 import time
+import uuid
 from dataclasses import dataclass
 from typing import Annotated
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import fxtr
 from fxtr import Array, DataclassEntity
 from fxtr.experiment.signatures import SignatureError
-from tests.engine.helpers import by_key, numbers
+from tests.engine.helpers import by_key, mapping, numbers
 from tests.executors.helpers import failures, run, run_to_stop
 
 
@@ -124,6 +127,25 @@ def test_only_the_bad_rows_fail(executor):
     job = run_to_stop(fragile, 34, executor=executor)
     assert failures(job) == {5: "ValueError", 20: "SignatureError", 33: "TimeoutError"}
     assert by_key(job.array("node")) == {n: n for n in range(33) if n not in (5, 20)}
+
+
+@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@given(
+    size=st.integers(1, 40), bad=st.sets(st.integers(0, 59), max_size=6), limit=st.integers(1, 4)
+)
+def test_splitting_finds_exactly_the_bad_rows_and_makes_each_good_one_once(size, bad, limit):
+    made = []
+
+    @fxtr.step(batch_size=size, version=1)
+    async def fragile(n: list[int]) -> list[int]:
+        assert len(n) <= size and bad.isdisjoint(n)
+        made.extend(n)
+        return n
+
+    flow, inputs = mapping(fragile, on_error="null"), {"n": numbers(range(60))}
+    job = fxtr.run(flow, inputs, root=uuid.uuid4().hex, max_concurrency=limit)
+    assert list(job.result.values()) == [None if n in bad else n for n in range(60)]
+    assert sorted(made) == sorted(set(range(60)) - bad)
 
 
 def test_a_row_that_failed_is_retried_without_the_rest(executor, notes):

@@ -19,6 +19,14 @@ class Port(Protocol):
         """The data behind what the launcher's host shared."""
 
 
+def round_seconds(workers: int) -> float:
+    """How long a busy worker should go between exchanges with the launcher.
+
+    It grows on a large cluster, so that there are at most about 500 exchanges a second.
+    """
+    return max(0.05, workers / 500)
+
+
 class Link(Protocol):
     """The way to one worker."""
 

@@ -11,13 +11,12 @@ from functools import cache
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from fxtr.runner.executors.hosts import Link, Lose, Message, Receive, Survey
+from fxtr.runner.executors.hosts import Link, Lose, Message, Receive, Survey, round_seconds
 from fxtr.runner.executors.worker import Worker
 
 T = TypeVar("T")
 
 AUTOSCALER_SECONDS = 600.0  # how long a cluster is given to add a node that a step needs
-_LINGER_SECONDS = 0.05
 _OBJECT_STORE_BYTES = 100_000  # smaller data goes inside messages, as in Ray's own calls
 _OPTION_NAMES = {"CPU": "num_cpus", "GPU": "num_gpus", "memory": "memory"}
 
@@ -70,6 +69,7 @@ def _nodes() -> list[dict[str, float]]:
 class RayHost:
     def __init__(self, resources: Mapping[str, float]) -> None:
         self._resources = resources
+        self._links: set[_RayLink] = set()
 
     async def survey(self) -> Survey:
         nodes, wanted = await _off_the_loop(_nodes), self._resources.items()
@@ -91,7 +91,7 @@ class RayHost:
         custom = {name: n for name, n in self._resources.items() if name not in _OPTION_NAMES}
         options = {option: self._resources.get(name, 0) for name, option in _OPTION_NAMES.items()}
         actor = _actor_class().options(**options, resources=custom).remote()
-        return _RayLink(actor, receive, lose)
+        return _RayLink(actor, receive, lose, self._links)
 
     def share(self, data: bytes) -> Any:
         import ray
@@ -117,18 +117,20 @@ class _RayLink:
 
     is_prompt = False
 
-    def __init__(self, actor: Any, receive: Receive, lose: Lose) -> None:
+    def __init__(self, actor: Any, receive: Receive, lose: Lose, links: "set[_RayLink]") -> None:
         self._actor = actor
         self._receive = receive
         self._lose = lose
         self._loop = asyncio.get_running_loop()
         self._outbox: list[Message] = []
         self._sent = 0
-        self._is_killed = False
+        self._links = links  # the host's live ones
+        links.add(self)
         self._listen()
 
     def _listen(self) -> None:
-        self._actor.listen.remote().future().add_done_callback(self._hand_over)
+        linger = round_seconds(len(self._links))
+        self._actor.listen.remote(linger).future().add_done_callback(self._hand_over)
 
     def _hand_over(self, reply: Future[list[Message]]) -> None:
         if reply.exception() is not None or reply.result() is not None:
@@ -136,7 +138,7 @@ class _RayLink:
                 self._loop.call_soon_threadsafe(self._handle, reply)
 
     def _handle(self, reply: Future[list[Message]]) -> None:
-        if self._is_killed:
+        if self not in self._links:
             return
         if (error := reply.exception()) is not None:
             self._lose(f"was lost. Ray says: {error}")
@@ -151,7 +153,7 @@ class _RayLink:
 
     def _flush(self) -> None:
         messages, self._outbox = self._outbox, []
-        if not self._is_killed:
+        if self in self._links:
             self._actor.tell.remote(self._sent, messages).future().add_done_callback(
                 self._hand_over
             )
@@ -160,7 +162,7 @@ class _RayLink:
     def kill(self) -> None:
         import ray
 
-        self._is_killed = True
+        self._links.remove(self)
         ray.kill(self._actor)
 
 
@@ -186,10 +188,11 @@ class FxtrWorker:
                     self._worker.receive(message)
                 self._received += 1
 
-    def listen(self) -> list[Message]:
+    def listen(self, linger: float) -> list[Message]:
+        """Waits for a message, and then up to `linger` seconds for an urgent one."""
         with self._posted:
             self._posted.wait_for(lambda: self._outbox)
-            self._posted.wait_for(lambda: self._is_urgent, _LINGER_SECONDS)
+            self._posted.wait_for(lambda: self._is_urgent, linger)
             messages, self._outbox, self._is_urgent = self._outbox, [], False
         return messages
 

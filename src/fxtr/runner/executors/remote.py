@@ -14,6 +14,7 @@ from fxtr.runner.executors.cargo import SMALLEST_BYTES
 from fxtr.runner.executors.connection import Connection
 from fxtr.runner.executors.dispatch import Dispatcher, TaskQueue
 from fxtr.runner.executors.errands import Errand
+from fxtr.runner.executors.hosts import round_seconds
 from fxtr.runner.executors.pool import Pool
 from fxtr.runner.executors.shipping import ShippingError
 from fxtr.runner.failures import storable
@@ -23,9 +24,6 @@ if TYPE_CHECKING:
     from fxtr.runner.tasks import Task
 
 CALLS_PER_WORKER = 32  # async calls at once, where nothing else sets a limit
-_ERRAND_SECONDS = 0.05
-# On a large cluster errands grow longer, so that the launcher hands out at most 500 a second.
-_ERRAND_SECONDS_PER_WORKER = 0.002
 _MOST_CALLS = 1000
 _GROWTH = 4
 _SLOW_CARGO_BYTES = 1 << 20
@@ -51,7 +49,7 @@ class RemoteStep(Dispatcher):
 
     @property
     def _errand_seconds(self) -> float:
-        return max(_ERRAND_SECONDS, _ERRAND_SECONDS_PER_WORKER * len(self._pool.ready))
+        return round_seconds(len(self._pool.ready))
 
     def launch(self, queue: TaskQueue) -> bool:
         try:

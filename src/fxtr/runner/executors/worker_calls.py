@@ -80,8 +80,8 @@ class WorkerCall(StepContext):
     def cache_address(self) -> str:
         return str(Address(self._site, self._key))
 
-    def _note(self, name: str, *arguments: object) -> None:
-        self._worker.port.post((name, self._errand, self.position, *arguments), False)
+    def _note(self, name: str, *arguments: object, urgent: bool = False) -> None:
+        self._worker.port.post((name, self._errand, self.position, *arguments), urgent)
 
     def log(self, text: str) -> None:
         self._lines += 1
@@ -101,7 +101,8 @@ class WorkerCall(StepContext):
         output_tokens: int = 0,
         cost: float | None = None,
     ) -> None:
-        self._note("usage", storable(model), check_usage(input_tokens, output_tokens, cost))
+        usage = check_usage(input_tokens, output_tokens, cost)
+        self._note("usage", storable(model), usage, urgent=self._has_budget)
 
     def check_budget(self, model: str, *, priced: bool) -> None:
         if self._has_budget:
