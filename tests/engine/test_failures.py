@@ -174,6 +174,21 @@ def test_a_resumed_job_keeps_its_results_and_shows_which_code_made_each():
     assert job.node("node").progress.executed == 3
 
 
+def test_rows_that_came_from_a_null_are_gone_once_a_resume_has_the_value():
+    @fxtr.step
+    async def broken(n: int | None) -> int:
+        return n // 0 if n else -1
+
+    @fxtr.workflow
+    async def flow(context, n):
+        n = context.run_step("part", flaky, {"n": n}, map_over=["i"], on_error="null")
+        return context.run_step("broken", broken, {"n": n}, map_over=["i"])
+
+    job = stopped(flow, {"n": numbers([6, 7])})
+    assert by_key(job.array("broken")) == {7: -1}
+    assert by_key(resume(job).array("broken")) == {}
+
+
 def test_a_workflow_that_was_edited_cannot_be_resumed_into_another_graph():
     job = stopped(mapping(flaky), {"n": numbers([7])})
     mapping(flaky, join="inner")

@@ -35,6 +35,7 @@ class Raw:
     status: int = 200
 
 
+@dataclass
 class Drop:
     """Close the connection without a word."""
 

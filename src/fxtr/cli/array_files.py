@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from fxtr.cli.exits import Mistake
-from fxtr.cli.places import NoStore, existing_store, this_project
+from fxtr.cli.places import existing_store, this_project
 from fxtr.entity_defns.array import Array, ArrayError
 from fxtr.entity_defns.array.flat import flat_schemas
 from fxtr.entity_defns.files import read
 from fxtr.entity_defns.schema import ArrayType
 from fxtr.project import project_arrays
+from fxtr.project.errors import NoStoreError
 from fxtr.runner.reasons import counted
 from fxtr.store.store import Store
 
@@ -22,7 +23,7 @@ def import_file(
     name: str, file: Path, dims: list[str] | None, upsert: bool, layout: Mapping[str, Any]
 ) -> str:
     """Save the file, and say what came of it."""
-    with suppress(NoStore):
+    with suppress(NoStoreError):
         if (store := existing_store()).arrays.versions(name):
             return _add_version(store, name, file, dims, upsert, layout)
     rows = read(file, dims=dims, **layout)

@@ -9,10 +9,11 @@ from typing import Any, Unpack
 
 from fxtr.cli.exits import Mistake
 from fxtr.cli.inputs import read_inputs
-from fxtr.cli.places import NoStore, existing_store
+from fxtr.cli.places import existing_store
 from fxtr.cli.scripts import StopScript
 from fxtr.experiment.workflows import Workflow
 from fxtr.project.client import JobHandle, ProjectClient
+from fxtr.project.errors import NoStoreError
 from fxtr.project.jobs import Job
 from fxtr.project.launches import DEFAULT_ROOT, LaunchKeywords, RunKeywords, find_workflow
 from fxtr.project.plans import Plan
@@ -55,7 +56,7 @@ def without_new_store(project: Project) -> Project:
     """If the project has no store, a twin whose store is thrown away."""
     try:
         existing_store(project).close()
-    except NoStore:
+    except NoStoreError:
         return _Unsaved(project.directory, project.settings)
     return project
 

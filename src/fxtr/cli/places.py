@@ -3,15 +3,10 @@
 import shlex
 from pathlib import Path
 
-from fxtr.cli.exits import Mistake
-from fxtr.project.errors import ProjectClientError
+from fxtr.project.errors import NoStoreError
 from fxtr.project.jobs import Job
 from fxtr.project.settings import Project
 from fxtr.store.store import Store
-
-
-class NoStore(Mistake):
-    """Nothing has been saved in the project yet."""
 
 
 def this_project() -> Project:
@@ -23,17 +18,15 @@ def existing_store(project: Project | None = None) -> Store:
     project = project or this_project()
     try:
         return project.open_store(create=False)
-    except ProjectClientError as error:
-        if not str(error).startswith("No job has run"):  # such as settings that are not valid
-            raise
-        raise NoStore(f"{error}{_store_nearby(project.directory)}") from None
+    except NoStoreError as error:
+        raise NoStoreError(f"{error}{_store_nearby(project.directory)}") from None
 
 
 def store_if_any(empty: str) -> tuple[Store | None, str]:
     """For a listing: the store, and what to say if there is nothing to list."""
     try:
         return existing_store(), empty
-    except NoStore as error:
+    except NoStoreError as error:
         return None, str(error)
 
 

@@ -1,9 +1,8 @@
 """Moving a job between stores, as one file."""
 
-import uuid
-from contextlib import suppress
 from pathlib import Path
 
+from fxtr.core.atomic_files import replacing
 from fxtr.project.cache_entries import adopt_results
 from fxtr.project.errors import ProjectClientError
 from fxtr.project.jobs import Job
@@ -19,18 +18,13 @@ def export_job(job: Job, path: PathLike) -> None:
     target = Path(path).expanduser()
     if target.exists() and not target.is_file():
         raise ProjectClientError(f"{target} is not a file. Name one, such as {job.short_id}.fxtr.")
-    partial = target.parent / f".{uuid.uuid4().hex}.partial"
     try:
-        with partial.open("xb") as file:
+        with replacing(target) as partial, partial.open("xb") as file:
             write_parts(file, job_parts(job.store, job.row))
-        partial.replace(target)
     except OSError as error:
         raise ProjectClientError(
             f"{target} cannot be written: {error.strerror}. Choose another path."
         ) from None
-    finally:
-        with suppress(OSError):
-            partial.unlink()
 
 
 def import_job(store: Store, path: PathLike, *, adopt_cache: bool = False) -> Job:

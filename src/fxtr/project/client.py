@@ -222,8 +222,6 @@ class ProjectClient(EntityStorage):
         state: str | None = None,
     ) -> int:
         """Remove entries from the cache, though not from jobs that have them, and count them."""
-        if all(given is None for given in (prefix, addresses, conflicts_in, step, state)):
-            raise ValueError("Say what to clear: a prefix, addresses, conflicts_in, step or state.")
         entries = cache_entries.list_entries(
             self._store,
             prefix,

@@ -12,6 +12,10 @@ class ProjectClientError(Exception):
     """A request that the project cannot meet. The message says what to do instead."""
 
 
+class NoStoreError(ProjectClientError):
+    """Nothing has been saved in the project yet."""
+
+
 class JobNotFoundError(ProjectClientError):
     pass
 

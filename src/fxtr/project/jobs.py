@@ -256,9 +256,11 @@ class Job:
         ]
 
     def _first_attempt(self) -> int:
-        """A job that succeeded is its last attempt. Until then, earlier ones may know more."""
+        """A job is its last attempt, unless that was cut short: then earlier ones may know more."""
         row = self.row
-        return row.attempt if row.state == "succeeded" else 1
+        outcome = row.outcome
+        is_whole = outcome and (outcome.result or (outcome.exhausted and not outcome.errors))
+        return row.attempt if is_whole else 1
 
     def _step_cells(self, node: Node) -> dict[bytes, bytes]:
         recorded = self.calls(node)

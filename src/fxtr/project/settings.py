@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Meta, field
 
 from fxtr.experiment.steps import ExecutorName
-from fxtr.project.errors import ProjectClientError
+from fxtr.project.errors import NoStoreError, ProjectClientError
 from fxtr.store.database import Database
 from fxtr.store.postgres_url import PostgresURL
 from fxtr.store.sqlite import SQLite
@@ -135,8 +135,8 @@ class Project:
     def _store(self, database: Database) -> Store:
         return Store(database, self.home / "locks", self.settings.stale_after)
 
-    def _no_job_error(self, about_store: str) -> ProjectClientError:
-        return ProjectClientError(
+    def _no_job_error(self, about_store: str) -> NoStoreError:
+        return NoStoreError(
             f"No job has run in {self.directory}{about_store}. Change to the folder of your script,"
             " or launch one."
         )
@@ -175,4 +175,5 @@ def _script() -> Path | None:
     path = Path(getattr(sys.modules["__main__"], "__file__", None) or "")
     if path.suffix != ".py" or not path.is_file() or "site-packages" in path.parts:
         return None
-    return None if path.is_relative_to(sysconfig.get_path("stdlib")) else path
+    libraries = (sysconfig.get_path("stdlib"), Path(__file__).parent.parent)
+    return None if any(map(path.is_relative_to, libraries)) else path

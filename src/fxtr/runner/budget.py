@@ -38,6 +38,6 @@ class Budget:
 
 def _unpriced(model: str) -> str:
     return (
-        f"max_cost cannot be kept, because the price of {model} is unknown. Give the model a price,"
-        " or run without max_cost."
+        f"max_cost cannot be kept, because the price of {model} is unknown. Give it one with"
+        " llm.configure(NAME, price=llm.Price(...)), or run without max_cost."
     )

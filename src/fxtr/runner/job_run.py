@@ -198,7 +198,7 @@ class JobRun:
             outcome = Outcome(time.time(), self.objects.save(self._root.result.array()))
         else:
             reason = self.scheduler.halted or why_stuck(list(self.tallies), self.errors, self.guard)
-            outcome = Outcome(time.time(), None, reason, self.errors)
+            outcome = Outcome(time.time(), None, reason, self.errors, not self.scheduler.halted)
         if self._saving is not None:
             try:
                 self._saving.finish(outcome)

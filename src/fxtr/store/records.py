@@ -207,6 +207,7 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     result: bytes | None = None  # the ID of an array, if it succeeded
     reason: str | None = None
     errors: dict[str, Failure] = field(default_factory=dict)  # by workflow address
+    exhausted: bool = False  # it went on until nothing more could start
 
 
 RunningCall = tuple[str, bytes, str]  # its site, key and step

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack, overload
 
+from fxtr.core.atomic_files import replacing
 from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.errors import ArrayError, reporting
 from fxtr.entity_defns.files.source import Source, suffix_of
@@ -87,15 +88,9 @@ def write(array: Array[Any], path: str | PathLike[str]) -> None:
     """Write a file in the format that its name ends with. A failure leaves any old file whole."""
     target = Path(path).expanduser()
     file_format = _format(target.suffix.lower())
-    partial = target.resolve().with_name(f".{uuid.uuid4().hex}{target.suffix.lower()}")
-    partial.parent.mkdir(parents=True, exist_ok=True)
-    try:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(target) as partial:
         file_format.write(array, partial)
-        if target.exists():
-            partial.chmod(target.stat().st_mode)
-        partial.replace(target.resolve())
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _format(suffix: str) -> Any:
