@@ -1,7 +1,6 @@
 """Arrays to and from CSV, TSV, JSON, JSON Lines, Parquet and xlsx files."""
 
 import importlib
-import uuid
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
