@@ -19,6 +19,7 @@ import time
 import urllib.request
 import zlib
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor, wait
 from contextlib import contextmanager, redirect_stderr
 from io import StringIO
 from pathlib import Path
@@ -129,13 +130,13 @@ def watched_job(folder: Path, calls: int, page: str | None, pool) -> tuple[float
     """A job's seconds in another process, and the viewer's share of one processor meanwhile."""
     with serving(folder) as (_, address):
         start, used = time.perf_counter(), time.process_time()
-        job = pool.apply_async(launch, (folder, calls, 1.0, f"run{time.time_ns()}"))
-        job.wait(POLL_SECONDS)
+        job = pool.submit(launch, folder, calls, 1.0, f"run{time.time_ns()}")
+        wait([job], POLL_SECONDS)
         costs = [0.0]
-        while not job.ready():
+        while not job.done():
             costs.append(visit(address, page) if page else 0)
-            job.wait(max(POLL_SECONDS, PATIENCE * min(costs[-2:])))
-        return job.get(), (time.process_time() - used) / (time.perf_counter() - start)
+            wait([job], max(POLL_SECONDS, PATIENCE * min(costs[-2:])))
+        return job.result(), (time.process_time() - used) / (time.perf_counter() - start)
 
 
 def slowdown(folder: Path, calls: int, pool, rounds: int = 3) -> dict[str, dict[str, float]]:
@@ -157,13 +158,13 @@ def slowdown(folder: Path, calls: int, pool, rounds: int = 3) -> dict[str, dict[
 def main(small: int = 10_000, large: int = 1_000_000) -> None:
     with (
         tempfile.TemporaryDirectory() as home,
-        multiprocessing.get_context("spawn").Pool(1) as pool,
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
     ):
         folders = {calls: Path(home, str(calls)) for calls in (small, large)}
         for calls, folder in folders.items():
             folder.mkdir()
             for scale in (0.5, 1.0):  # two jobs, to compare
-                pool.apply(launch, (folder, calls, scale))
+                pool.submit(launch, folder, calls, scale).result()
         time_pages(folders[small])  # imports and templates are no part of a page's time
         few, many = time_pages(folders[small]), time_pages(folders[large])
         print(f"{'ms at':20}" + f"{small:>12,}{large:>12,}  ratio" * 3)
@@ -177,7 +178,7 @@ def main(small: int = 10_000, large: int = 1_000_000) -> None:
                 for state in ("cold", "first", "repeat")
             )
             print(f"{name:20}" + "".join(cells), flush=True)
-        print(json.dumps(slowdown(folders[small], large, pool)))
+        print(json.dumps(slowdown(folders[small], large // 2, pool)))
 
 
 if __name__ == "__main__":
