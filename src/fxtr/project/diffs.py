@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.array.arrow import int_column, one_chunk
@@ -125,6 +126,9 @@ def compare_rows(old: Array[Any] | None, new: Array[Any] | None) -> NodeDiff | N
 def _differ(old: pa.Array, new: pa.Array) -> Any:
     if old.equals(new):
         return np.zeros(len(old), np.bool_)
+    if old.type == new.type and not pa.types.is_nested(old.type):
+        one_is_null = pc.not_equal(old.is_null(), new.is_null())
+        return pc.coalesce(pc.not_equal(old, new), one_is_null).to_numpy(zero_copy_only=False)
     # Arrow has no kernel that compares lists or structs.
     return np.fromiter(map(operator.ne, old.to_pylist(), new.to_pylist()), np.bool_, len(old))
 

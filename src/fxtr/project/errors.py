@@ -30,6 +30,10 @@ class JobNotFinishedError(ProjectClientError):
         super().__init__(f"Job {job.short_id} {state}")
         self.job = job
 
+    def __reduce__(self) -> tuple[type[Exception], tuple[str]]:
+        """Another process gets the message alone, since a job holds its store's connections."""
+        return ProjectClientError, (str(self),)
+
     def _render_traceback_(self) -> list[str]:
         """IPython shows this in place of a traceback, which would only bury the job's report."""
         return [f"JobNotFinishedError: {self}"]

@@ -19,7 +19,7 @@ class ChildNode(MappedNode):
             for name, type in wiring.arguments.items()
         }
         self.owner.unsettled += len(self.keys)
-        self.run.scheduler.offer(len(self.keys), self._invoke)
+        self.run.scheduler.offer(None, len(self.keys), self._invoke)
 
     def _invoke(self, part: slice) -> None:
         for call in () if self.tally.abandoned else range(len(self.keys))[part]:

@@ -132,7 +132,7 @@ class JobRun:
             self.scheduler.collect()
             self.agenda.drain()
             # Mistakes that the inputs alone reveal come to light before the first call is paid for.
-            if not self._opened and not self.unstarted and self.scheduler.ready:
+            if not self._opened and not self.unstarted and self.scheduler.has_ready:
                 self._opened = True
                 if self.trial.unseen:
                     self.scheduler.halt(self.trial.explain_unseen())
@@ -140,7 +140,7 @@ class JobRun:
                 self.scheduler.admit()
             if self._opened:
                 self.scheduler.start_calls()
-            elif self.scheduler.ready and not self.unstarted and not self.scheduler.halted:
+            elif self.scheduler.has_ready and not self.unstarted and not self.scheduler.halted:
                 self.agenda.wake()
         except Exception as error:
             self._crash(error)

@@ -17,6 +17,8 @@ from fxtr.runner.tasks import Task
 from fxtr.store.records import INTERRUPTED
 
 MAX_PARKED = 20_000
+# A longer queue keeps a job's tail shorter, but delays each key's next stage.
+_WINDOW_ROUNDS = 3
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.25, 30.0
 _RETRY = "a retry"
 
@@ -60,26 +62,6 @@ class Gatherer(Protocol):
     def close(self) -> None: ...
 
 
-class Ready:
-    """Sorts calls that are ready into the common queue and the gatherers' own."""
-
-    def __init__(self) -> None:
-        self.singles: deque[Call] = deque()
-        self.gatherers: dict[object, Gatherer] = {}  # by executor, which each of them is
-        self.last_task: Task | None = None
-
-    def __bool__(self) -> bool:
-        return bool(self.singles) or any(each.queued for each in self.gatherers.values())
-
-    def extend(self, calls_of_one_task: Iterable[Call]) -> None:
-        if calls := list(calls_of_one_task):
-            task = self.last_task = calls[0].task
-            if task.executor in self.gatherers:
-                self.gatherers[task.executor].add_calls(calls)
-            else:
-                self.singles.extend(calls)
-
-
 class Scheduler:
     """Large offers enter the queue a window at a time.
 
@@ -87,17 +69,17 @@ class Scheduler:
     """
 
     def __init__(self, agenda: Agenda, journal: Journal, slots: int, first_attempt: bool) -> None:
-        self.ready = Ready()
         self.live: dict[Call, bool] = {}
         self.ended: deque[Call] = deque()
         self.halted: str | None = None  # why nothing new may start
         self._agenda = agenda
         self._journal = journal
         self._slots = self.free = slots
-        self._singles = self.ready.singles
+        self._singles: deque[Call] = deque()
+        self._gatherers: dict[object, Gatherer] = {}  # by executor, which each of them is
         self._parked: set[Call] = set()
         self._starters: list[Callable[[], bool]] = [self._start_singles]
-        self._window = max(4 * slots, 128)
+        self._window = _WINDOW_ROUNDS * slots
         self._first_attempt = first_attempt
         self._backlogs: deque[Backlog] = deque()
         self._paused: list[Backlog] = []
@@ -107,34 +89,34 @@ class Scheduler:
     def is_idle(self) -> bool:
         if self.live or self.ended or self.free < self._slots:
             return False
-        return bool(self.halted) or not (
-            self._singles
-            or self._backlogs
-            or self._paused
-            or self._retries
-            or not all(each.is_idle for each in self.ready.gatherers.values())
-        )
+        pending = self.has_ready or self._backlogs or self._paused or self._retries
+        return bool(self.halted) or not pending
+
+    @property
+    def has_ready(self) -> bool:
+        return bool(self._singles) or not all(each.is_idle for each in self._gatherers.values())
 
     def add_gatherer(self, gatherer: Gatherer) -> None:
-        self.ready.gatherers[gatherer] = gatherer
+        self._gatherers[gatherer] = gatherer
         self._starters.append(gatherer.start_calls)
 
-    def offer(self, count: int, admit: Admit) -> None:
+    def offer(self, task: Task | None, count: int, admit: Admit) -> None:
+        """Take calls of a task or, with None, runs of a child workflow."""
         self._agenda.wake()
         if count <= self._slots and len(self._singles) < 2 * self._window:
             admit(slice(count))
             return
-        self.ready.last_task = None
-        admit(slice(1))  # which shows whose calls these are
-        if count > 1:
-            self._add_backlog(self.ready.last_task, count, admit)
-
-    def _add_backlog(self, task: Task | None, count: int, admit: Admit) -> None:
-        backlog = Backlog(admit, count, 1, task.lane if task else None)
-        if task and task.executor in self.ready.gatherers:
-            self.ready.gatherers[task.executor].add_backlog(task, backlog)
+        backlog = Backlog(admit, count, 0, task.lane if task else None)
+        if task and task.executor in self._gatherers:
+            self._gatherers[task.executor].add_backlog(task, backlog)
         else:
             self._backlogs.append(backlog)
+
+    def enqueue(self, task: Task, calls: Iterable[Call]) -> None:
+        if task.executor in self._gatherers:
+            self._gatherers[task.executor].add_calls(list(calls))
+        else:
+            self._singles.extend(calls)
 
     def halt(self, reason: str) -> None:
         """Start nothing new, from any thread. Calls that are running go on."""
@@ -142,8 +124,7 @@ class Scheduler:
         self._agenda.wake()
 
     def admit(self) -> None:
-        gatherers = self.ready.gatherers
-        crowded = gatherers and any(each.queued > MAX_PARKED for each in gatherers.values())
+        crowded = any(each.queued > MAX_PARKED for each in self._gatherers.values())
         if self._paused and not crowded:
             self._backlogs += self._paused
             self._paused.clear()
@@ -165,7 +146,7 @@ class Scheduler:
         if self.halted:
             for call in list(self._parked):
                 self.abort(call)
-            for gatherer in self.ready.gatherers.values():
+            for gatherer in self._gatherers.values():
                 gatherer.halt()
         elif not self._journal.congested:  # else the next commit wakes us
             # Those that started something go last next time, so none keeps the slots to itself.
@@ -260,7 +241,7 @@ class Scheduler:
     def _pass_on(self, lane: Lane) -> None:
         if lane.held:
             self._singles.appendleft(lane.held.popleft())
-        if lane.backlogs and len(lane.held) < self._window // 2:
+        if lane.backlogs and len(lane.held) <= self._window // 2:
             self._backlogs.append(lane.backlogs.popleft())
 
     def collect(self) -> None:
@@ -306,7 +287,7 @@ class Scheduler:
         def retry() -> None:
             del self._retries[call]
             call.node.wait(_RETRY, -1)
-            self.ready.extend([call])
+            self.enqueue(call.task, [call])
             self._agenda.wake()
 
         delay = min(_FIRST_RETRY_SECONDS * 2 ** min(call.attempt - 1, 10), _LAST_RETRY_SECONDS)
@@ -318,5 +299,5 @@ class Scheduler:
     def close(self) -> None:
         for timer in self._retries.values():
             timer.cancel()
-        for gatherer in self.ready.gatherers.values():
+        for gatherer in self._gatherers.values():
             gatherer.close()

@@ -1,6 +1,7 @@
 """A mapped step: from ready rows to requests, and from results to rows."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import repeat
 
 from fxtr.experiment.addresses import Address, join_keys
@@ -87,15 +88,14 @@ class StepNode(MappedNode):
             wanted = wanted.only([i for i in range(len(wanted.calls)) if i not in replaced])
         if wanted.calls and not self.run.is_plan:
             self.task.site.unfinished += len(wanted.calls)
-            self.run.scheduler.offer(len(wanted.calls), lambda part: self._enqueue(wanted, part))
+            self.run.scheduler.offer(self.task, len(wanted.calls), partial(self._enqueue, wanted))
 
     def _enqueue(self, wanted: Wanted, part: slice) -> None:
         calls = wanted.calls[part]
         cells = [argument.cells(calls) for argument in self._arguments]
         arguments = zip(*cells, strict=True) if cells else repeat(())
-        self.run.scheduler.ready.extend(
-            map(Call, repeat(self), calls, wanted.requests[part], arguments)
-        )
+        requests = wanted.requests[part]
+        self.run.scheduler.enqueue(self.task, map(Call, repeat(self), calls, requests, arguments))
 
     def _may_rerun(self, replaced: dict[int, Earlier]) -> bool:
         tally, guard = self.tally, self.run.guard
