@@ -1,11 +1,23 @@
-"""Run every benchmark in turn, or those named: python -m benchmarks [engine arrays ...]"""
+"""Run the benchmarks in turn: python -m benchmarks [NAME...]
+
+`postgres` and `ray` need a server or a network namespace, so they run only when named.
+"""
 
 import subprocess
 import sys
 from pathlib import Path
 
-PARTS = ["engine", "arrays", "models", "executors", "postgres", "viewer"]
+ROOT = Path(__file__).parent.parent
+COMMANDS = {
+    "engine": [sys.executable, "benchmarks/engine.py"],
+    "arrays": [sys.executable, "benchmarks/arrays.py"],
+    "processes": [sys.executable, "benchmarks/executors.py", "processes"],
+    "models": [sys.executable, "benchmarks/models.py"],
+    "viewer": [sys.executable, "-m", "benchmarks.viewer"],
+    "postgres": [sys.executable, "benchmarks/postgres.py"],
+    "ray": [".ci/without-network", sys.executable, "benchmarks/executors.py", "ray"],
+}
 
-for part in sys.argv[1:] or PARTS:
-    print(f"\n== {part}", flush=True)
-    subprocess.run([sys.executable, Path(__file__).with_name(f"{part}.py")], check=True)
+for name in sys.argv[1:] or [name for name in COMMANDS if name not in ("postgres", "ray")]:
+    print(f"\n== {name}", flush=True)
+    subprocess.run(COMMANDS[name], cwd=ROOT, check=True)

@@ -1,6 +1,6 @@
 """What each executor gains and costs.
 
-    python benchmarks/executors.py threads | processes
+    python benchmarks/executors.py processes
     .ci/without-network python benchmarks/executors.py ray
 
 prints one JSON line. Times are those of whole jobs, so they include starting the workers and
@@ -33,11 +33,6 @@ def quick(n: int) -> int:
 
 
 @fxtr.step
-async def quick_async(n: int) -> int:
-    return n + 1
-
-
-@fxtr.step
 def single(context, n: int) -> int:
     """Calls that report usage travel one at a time, as slow calls do."""
     context.record_usage("free", cost=0)
@@ -66,11 +61,6 @@ def measure(step, calls, **options):
         seconds, cpu = time.perf_counter() - started, time.process_time() - cpu
         assert list(job.result.values()) == list(range(1, calls + 1))
     return calls / seconds, 1e6 * cpu / calls
-
-
-def threads():
-    (on_loop, _), (in_threads, _) = (measure(step, QUICK_CALLS) for step in (quick_async, quick))
-    return {"async_per_s": on_loop, "def_per_s": in_threads, "def_over_async": in_threads / on_loop}
 
 
 def overheads(executor):
@@ -118,6 +108,6 @@ def on_ray():
 
 
 if __name__ == "__main__":
-    benchmark = {"threads": threads, "processes": processes, "ray": on_ray}[sys.argv[1]]
+    benchmark = {"processes": processes, "ray": on_ray}[sys.argv[1]]
     measure(quick, 1000)  # so that imports are not timed
     print(json.dumps({name: round(figure, 2) for name, figure in benchmark().items()}))
