@@ -29,10 +29,11 @@ async def evaluate(context, models, prompts, cases, judge):
 
 
 if __name__ == "__main__":
+    if len(sys.argv) < 3:
+        sys.exit(__doc__)
     file, *names = sys.argv[1:]
-    inputs = {"cases": fxtr.read(file), "models": llm.models(*names)}
-    inputs["prompts"] = fxtr.Array.from_items(PROMPTS.items(), ("[prompt: str]", str))
-    inputs["judge"] = llm.Model(names[0])
-    scores = fxtr.run(evaluate, inputs).result
+    prompts = fxtr.Array.from_items(PROMPTS.items(), ("[prompt: str]", str))
+    inputs = {"cases": fxtr.read(file), "models": llm.models(*names), "prompts": prompts}
+    scores = fxtr.run(evaluate, {**inputs, "judge": llm.Model(names[0])}).result
     print(stats.mean(scores, by=["model", "prompt"], cluster="row"))
     print(stats.difference(scores, "prompt", baseline="direct", by="model", cluster="row"))
