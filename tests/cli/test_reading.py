@@ -74,6 +74,29 @@ def test_show_prints_and_exports(shell):
     assert ".csv" in shell("show", "-o", "out.doc", status=2).err
 
 
+@pytest.mark.parametrize(
+    ("name", "start"), [("a.svg", b"<svg"), ("out/a.PNG", b"\x89PNG"), ("a.pdf", b"%PDF")]
+)
+def test_show_writes_a_chart(shell, name, start):
+    launch(a="x", b="y")
+    shell("show", "-o", name)
+    assert (shell.folder / name).read_bytes().startswith(start)
+
+
+def test_show_says_when_the_job_was_left_out(shell):
+    launch(a="x")
+    assert "fxtr show latest answer" in shell("show", "answer", status=2).err
+    assert "No job ID starts with 'zz'" in shell("show", "zz", status=2).err
+
+
+def test_diff_compares_the_last_two_jobs_by_default(shell):
+    launch(a="x")
+    assert "the only one" in shell("diff", status=2).err
+    old, new = launch(a="y"), launch(a="z")
+    compared = shell("diff", "--json").json
+    assert (compared["old"][:8], compared["new"][:8]) == (old, new)
+
+
 def test_sql_reads_nodes_and_the_wide_table(shell):
     launch(a="x", b="y")
     query = "SELECT model, sum(score::INT) n FROM Verdict NATURAL JOIN cases GROUP BY 1 ORDER BY 2"

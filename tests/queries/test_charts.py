@@ -66,6 +66,12 @@ def test_what_was_averaged_or_left_out_is_said():
     assert chart.title.text == "Share true over sample; 1 null value left out"
 
 
+def test_values_that_an_estimate_lacks_are_counted():
+    cells = [True, None, None, False, True, None]
+    scores = grid({"model": "ab", "sample": range(3)}, bool | None, cells.__getitem__)
+    assert stats.mean(scores, by="model").plot().title.text == "3 missing from the estimates"
+
+
 def test_large_arrays_are_reduced_first():
     table = pa.table({"d0": np.arange(1_000_000), "value": np.arange(1_000_000) / 7})
     steps = Array.from_table(("[step: int]", float), table)

@@ -84,3 +84,10 @@ def test_errors_have_the_documented_name(mistake):
     with pytest.raises(ArrayTypeError) as caught:
         mistake()
     assert caught.type is ArrayTypeError
+
+
+def test_a_slice_says_how_to_take_the_first_rows():
+    array = Array.from_items([(1, "a"), (2, "b")], ("[id: int]", str))
+    with pytest.raises(TypeError, match=r"\.limit\(n\)\.run\(\)"):
+        array[:1]
+    assert list(array.limit(1).run().values()) == ["a"]

@@ -27,6 +27,27 @@ def test_jobs_are_listed_newest_first_and_searched(site, jobs):
     assert first[3:] == ["144", "$0.14", first[5]]
 
 
+@pytest.mark.parametrize(
+    ("values", "headline"),
+    [
+        ([0.0, None, None, None], "mean 0 in 1 row, 3 missing"),
+        ([0.0, None, 1.0, 1.0], "mean 0 (a) to 1 (b), 1 missing"),
+    ],
+)
+def test_a_headline_counts_what_is_missing(tmp_path, values, headline):
+    @fxtr.workflow
+    async def summarize(context, scores):
+        return stats.mean(scores, by="model")
+
+    keys = [(model, id) for model in "ab" for id in range(2)]
+    scores = fxtr.Array.from_items(
+        zip(keys, values, strict=True), ("[model: str, id: int]", float | None)
+    )
+    fxtr.run(summarize, {"scores": scores}, anchor=tmp_path)
+    with serving(tmp_path) as site:
+        assert site.get("/").rows[0][2] == headline
+
+
 def test_a_job_opens_on_its_result_beside_its_graph(site, jobs):
     page = site.page(jobs["first"])
     means = [each["mean"] for each in jobs["first"].result.values()]
@@ -103,6 +124,14 @@ def test_a_download_holds_every_selected_row_unrounded(site, jobs):
     assert pq.read_table(io.BytesIO(body)).to_pylist() == wanted
     text = site.page(job, "rows", download="csv").body.decode("utf-8-sig")
     assert len(list(csv.DictReader(io.StringIO(text)))) == 72
+
+
+def test_a_chart_downloads_as_it_would_be_printed(site, jobs):
+    whole = site.page(jobs["first"], "array", download="svg").body
+    assert b">direct<" in whole and b"prefers-color-scheme" not in whole
+    part = site.page(jobs["first"], "array", {"prompt": "steps"}, download="svg").body
+    assert b">small<" in part and b">direct<" not in part
+    assert site.page(jobs["first"], "array", download="pdf").body.startswith(b"%PDF")
 
 
 def test_rows_are_reviewed_worst_first(site, jobs):

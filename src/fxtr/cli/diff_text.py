@@ -45,7 +45,7 @@ def diff_text(diff: JobDiff, limit: int | None) -> str:
         "Removed nodes": diff.removed_nodes,
     }
     settings = [
-        f"{name}: {cell_text(old)} → {cell_text(new)}" for name, (old, new) in diff.options.items()
+        f"{name}: {cell_text(old)} -> {cell_text(new)}" for name, (old, new) in diff.options.items()
     ]
     settings += [f"{title}: {', '.join(names)}" for title, names in lists.items() if names]
     parts = ["\n".join(settings), *_code(diff), _counts(diff)]

@@ -3,7 +3,9 @@
 import shlex
 from pathlib import Path
 
-from fxtr.project.errors import NoStoreError
+from fxtr.cli.exits import Mistake
+from fxtr.project.baselines import baseline_for
+from fxtr.project.errors import JobNotFoundError, NoStoreError
 from fxtr.project.jobs import Job
 from fxtr.project.settings import Project
 from fxtr.store.store import Store
@@ -32,6 +34,23 @@ def store_if_any(empty: str) -> tuple[Store | None, str]:
 
 def find_job(name: str) -> Job:
     return Job.find(existing_store(), name)
+
+
+def find_job_to_show(name: str) -> Job:
+    """`fxtr show` takes a job and then nodes, and it is easy to leave out the job."""
+    store = existing_store()
+    try:
+        return Job.find(store, name)
+    except JobNotFoundError:
+        if any(node.path == name for node in Job.find(store).nodes()):
+            raise Mistake(f"Name the job first: fxtr show latest {shlex.quote(name)}") from None
+        raise
+
+
+def job_before(job: Job) -> Job:
+    if (row := baseline_for(job.row, job.store.jobs.find())) is None:
+        raise Mistake(f"Job {job.short_id} is the only one, so there is none to compare it with.")
+    return Job(job.store, row)
 
 
 def _store_nearby(directory: Path) -> str:

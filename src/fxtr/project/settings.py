@@ -144,7 +144,7 @@ class Project:
     def _make_home(self) -> None:
         try:
             self.home.mkdir(exist_ok=True)
-            (self.home / ".gitignore").write_text("*\n")
+            (self.home / ".gitignore").write_text("*\n", "utf-8")
         except OSError as error:
             raise ProjectClientError(
                 f"Results cannot be kept in {self.home}: {error.strerror}. Work in a folder that"
@@ -176,4 +176,4 @@ def _script() -> Path | None:
     if path.suffix != ".py" or not path.is_file() or "site-packages" in path.parts:
         return None
     libraries = (sysconfig.get_path("stdlib"), Path(__file__).parent.parent)
-    return None if any(map(path.is_relative_to, libraries)) else path
+    return None if any(path.is_relative_to(each) for each in libraries) else path

@@ -45,7 +45,8 @@ def total_text(progress: Progress) -> str:
 
 def progress_rows(nodes: Sequence[tuple[str, Progress]]) -> list[list[str]]:
     """A header, then a row for each node. Columns that are empty throughout are left out."""
-    rows = [["node", "calls", "done", "cached", "failed", "null", "held", "time", "tokens", "cost"]]
+    counted = ["done", "cached", "failed", "null", "held"]
+    rows = [["node", "calls", *counted, "call time", "tokens", "cost"]]
     for path, each in nodes:
         usage = total_usage(each.usage)
         counts = (each.done, each.cached, each.failed, each.nulled, each.held)

@@ -1,6 +1,7 @@
 """The web application: which page answers which URL."""
 
 import logging
+import mimetypes
 import re
 import tempfile
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from starlette.types import ASGIApp
 
 from fxtr.core.secrets import redact
 from fxtr.entity_defns.array import ArrayError
+from fxtr.entity_defns.chart_files import write_chart
 from fxtr.project.errors import ProjectClientError
 from fxtr.project.settings import Project
 from fxtr.runner.failures import describe
@@ -70,6 +72,8 @@ class Viewer:
 
     def application(self, access: Access) -> ASGIApp:
         pages = [Route(path, self._endpoint(handler)) for path, handler in _PAGES.items()]
+        # On Windows types come from the registry, where editors often leave .js as plain text.
+        mimetypes.add_type("text/javascript", ".js")
         static = Mount("/static", StaticFiles(directory=STATIC))
         return Guard(Starlette(routes=[static, *pages]), access)
 
@@ -107,5 +111,8 @@ def _file(download: Download) -> Response:
     folder = tempfile.TemporaryDirectory(prefix="fxtr-download-")
     name = re.sub(r"[^\w.-]+", "_", download.name)[:60]
     path = Path(folder.name, f"{name}.{download.format}")
-    download.array.write(path)
+    if download.chart_options is None:
+        download.array.write(path)
+    else:
+        write_chart(download.array, path, **download.chart_options)
     return FileResponse(path, filename=path.name, background=BackgroundTask(folder.cleanup))

@@ -6,13 +6,14 @@ import threading
 from collections.abc import Iterator
 
 from fxtr.entity_defns.array import Array
+from fxtr.project.baselines import baseline_for
 from fxtr.project.tables import default_nodes
 from fxtr.store.records import JobRow
 from fxtr.store.store import Store
 from fxtr.viewer.data.cache import MAX_BYTES, Cache
 from fxtr.viewer.data.sheet import Sheet
 from fxtr.viewer.data.snapshot import Snapshot
-from fxtr.viewer.pages.comparison import CHOICES, compared, likeliest
+from fxtr.viewer.pages.comparison import CHOICES, compared
 from fxtr.viewer.render.charts import plot_image
 
 _LARGE_ROWS = 20_000  # a smaller sheet sorts too quickly to be worth it
@@ -85,6 +86,6 @@ def _read_ahead(job: Snapshot) -> Iterator[None]:
             yield
             sheet.order(column, descending)
     yield
-    others = [row for row in job.store.jobs.find(limit=CHOICES) if row.id != job.job_id]
-    if (row := likeliest(job, others)) and row.spec.workflow == job.workflow_name:
+    row = baseline_for(job.row, job.store.jobs.find(limit=CHOICES))
+    if row and row.spec.workflow == job.workflow_name:
         compared(Snapshot(job.store, row, job.cache), job)

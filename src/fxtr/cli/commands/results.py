@@ -25,17 +25,21 @@ def show(
 ) -> None:
     """Print or export a job's result or nodes.
 
+    An --output that ends in .svg, .png or .pdf gets their chart.
+
     \b
     fxtr show
     fxtr show latest answer --rows 5
     fxtr show 3f2a cases answer score
     fxtr show latest --table --output everything.csv
+    fxtr show --output accuracy.svg
     """
     from fxtr.cli.output import present
-    from fxtr.cli.places import find_job
+    from fxtr.cli.places import find_job_to_show
+    from fxtr.entity_defns.chart_files import CHART_FORMATS, write_chart
     from fxtr.project.progress import say
 
-    found = find_job(job)
+    found = find_job_to_show(job)
     state = found.state
     if state != "succeeded":
         ending = "is still running" if state == "running" else "stopped"
@@ -47,11 +51,14 @@ def show(
         from fxtr.project.tables import columns_of, default_nodes
 
         chosen = list(map(found.node, dict.fromkeys(nodes))) if nodes else default_nodes(found)
-        wide = found.table(chosen)
-        order = [column.name for column in columns_of(chosen)]
-        present(wide, rows, as_json, output, order)
+        array, order = found.table(chosen), [column.name for column in columns_of(chosen)]
     else:
-        present(found.array(nodes[0]) if nodes else found.result, rows, as_json, output)
+        array, order = found.array(nodes[0]) if nodes else found.result, None
+    if output is not None and output.suffix[1:].lower() in CHART_FORMATS:
+        write_chart(array, output)
+        say(f"Wrote a chart to {output}.")
+    else:
+        present(array, rows, as_json, output, order)
 
 
 def why(
@@ -101,7 +108,10 @@ def sql(
 
 
 def diff(
-    old: Annotated[str, typer.Argument(metavar="JOB", help="The earlier job.")],
+    old: Annotated[
+        str | None,
+        typer.Argument(metavar="JOB", help="The earlier job. By default, the one before."),
+    ] = None,
     new: Annotated[str, typer.Argument(metavar="JOB", help="The later job.")] = "latest",
     rows: Annotated[
         int | None,
@@ -114,16 +124,18 @@ def diff(
     """Compare two jobs' code, inputs and values.
 
     \b
+    fxtr diff
     fxtr diff 3f2a latest
     fxtr diff 3f2a 91bc --rows 0 --json
     """
     from fxtr.cli.diff_text import diff_record, diff_text
     from fxtr.cli.output import out, print_json
-    from fxtr.cli.places import find_job
+    from fxtr.cli.places import find_job, job_before
     from fxtr.project.diffs import compare
     from fxtr.project.summaries import headline
 
-    before, after = find_job(old), find_job(new)
+    after = find_job(new)
+    before = job_before(after) if old is None else find_job(old)
     if before.job_id == after.job_id:
         raise Mistake(f"Both of these are job {after.short_id}. For others, see: fxtr jobs list")
     found = compare(before, after)

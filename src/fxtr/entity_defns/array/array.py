@@ -139,6 +139,8 @@ class Array(Interchange, QueryMethods["Array[Any]"], Generic[T_co]):
         return next(self.values())
 
     def __getitem__(self, key: Any) -> T_co:
+        if isinstance(key, slice):
+            raise TypeError("An array is read by key. For its first rows, use .limit(n).run().")
         try:
             wanted = rows.as_key(self._type, key)
         except Misfit as misfit:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from fxtr.entity_defns.array.packing import transpose
 from fxtr.entity_defns.array.rows import SMALL
-from fxtr.entity_defns.schema import ArrayType, Nullable, Primitive, Schema, Struct, non_null
+from fxtr.entity_defns.schema import INT, ArrayType, Nullable, Primitive, Schema, Struct, non_null
 from fxtr.entity_defns.schema.plain import reader
 
 if TYPE_CHECKING:
@@ -42,6 +42,15 @@ def shown_order(names: Collection[str]) -> list[str]:
         )
 
     return sorted(names, key=place)
+
+
+def missing_values(array: "Array[Any]") -> int:
+    """How many values the estimates in a result of `fxtr.stats` had to do without; else 0."""
+    schema = array.type.schema
+    fields = schema.by_name if isinstance(schema, Struct) else {}
+    if fields.get("missing") != INT or not {"low", "high", "n"} <= fields.keys():
+        return 0
+    return sum(array.table["value"].flatten()[sorted(fields).index("missing")].to_pylist())
 
 
 def spread_fields(schema: Schema) -> dict[str, Schema] | None:

@@ -55,6 +55,8 @@ def marks_of(measure: Measure, layout: Layout) -> Marks:
         marks.rows = _means(measure, columns)
     if measure.nulls:
         marks.notes.append(f"{measure.nulls:,} null value{'s' * (measure.nulls > 1)} left out")
+    if measure.missing:
+        marks.notes.append(f"{measure.missing:,} missing from the estimates")
 
     for role in ("x", "color", "facet"):
         if role in marks.rows[0] and not (role == "x" and _has_numeric_x(measure, layout)):

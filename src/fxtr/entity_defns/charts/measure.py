@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fxtr.entity_defns.array import Array, ArrayTypeError
-from fxtr.entity_defns.array.flat import ESTIMATES
+from fxtr.entity_defns.array.flat import ESTIMATES, missing_values
 from fxtr.entity_defns.schema import BOOL, FLOAT, INT, STR, Schema, Struct, non_null
 
 MAX_LABELS = 30
@@ -25,6 +25,7 @@ class Measure:
     interval: dict[str, pa.ChunkedArray]  # "low" and "high", or nothing
     keys: dict[str, pa.ChunkedArray]
     nulls: int
+    missing: int  # values that the estimates had to do without
 
     @cached_property
     def sizes(self) -> dict[str, int]:
@@ -78,6 +79,7 @@ def measure_of(array: Array[Any], field: str | None) -> Measure:
         {bound: numbers(columns[source]) for bound, source in bounds.items()},
         dict(zip(array.type.names, map(present, array.table.columns[:-1]), strict=True)),
         columns[name].null_count,
+        missing_values(array) if bounds else 0,
     )
 
 

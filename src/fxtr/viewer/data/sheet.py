@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from fxtr.core.entity_data import ID_LENGTH
 from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.array.arrow import one_chunk
+from fxtr.entity_defns.array.flat import shown_order
 from fxtr.entity_defns.schema import BOOL, FLOAT, INT, STR, Primitive, Ref, Schema, Struct, non_null
 from fxtr.experiment.addresses import Key
 from fxtr.viewer.data import conditions
@@ -64,10 +65,8 @@ Arrange = Callable[[list[Column]], list[Column]]
 
 def estimate_first(columns: list[Column]) -> list[Column]:
     """Fields are stored by name, which would put an interval's top before its estimate."""
-    last = ["se", "low", "high", "n", "missing"]
-    if not {"low", "high"} <= {column.name for column in columns}:
-        return columns
-    return sorted(columns, key=lambda each: last.index(each.name) if each.name in last else -1)
+    ranks = {name: rank for rank, name in enumerate(shown_order({each.name for each in columns}))}
+    return sorted(columns, key=lambda each: ranks[each.name])
 
 
 class Sheet:

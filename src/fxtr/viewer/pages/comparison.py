@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.schema import FLOAT
 from fxtr.experiment.addresses import Key
+from fxtr.project.baselines import baseline_for
 from fxtr.project.diffs import JobDiff, NodeDiff, SymbolChange, compare
 from fxtr.project.job_nodes import Node
-from fxtr.store.records import JobRow
 from fxtr.viewer.data.scores import score_of
 from fxtr.viewer.data.sheet import Column, Sheet, estimate_first
 from fxtr.viewer.data.snapshot import Snapshot
@@ -55,7 +55,7 @@ class Comparison:
 def comparison(visit: Visit) -> Page | Download:
     job, url = visit.job, visit.url
     others = [row for row in visit.store.jobs.find(limit=CHOICES) if row.id != job.job_id]
-    default = likeliest(job, others)
+    default = baseline_for(job.row, others)
     if not (name := url.get("with") or (default and default.id)):
         return job_page("compare.html", job, others=[], old=None)
     old = visit.find_job(name)
@@ -80,18 +80,6 @@ def comparison(visit: Visit) -> Page | Download:
         chosen=(chosen, kind),
         explorer=explorer,
     )
-
-
-def likeliest(job: Snapshot, others: list[JobRow]) -> JobRow | None:
-    """The last job of the same workflow before this one, failing that any other."""
-    ranked = sorted(
-        others,
-        key=lambda row: (
-            row.spec.workflow != job.workflow_name,
-            row.spec.created > job.spec.created,
-        ),
-    )
-    return ranked[0] if ranked else None
 
 
 def compared(old: Snapshot, new: Snapshot) -> Comparison:

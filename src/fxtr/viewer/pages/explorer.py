@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from fxtr.entity_defns.chart_files import CHART_FORMATS
 from fxtr.experiment.addresses import Key
 from fxtr.viewer.data.columns import Positions
 from fxtr.viewer.data.conditions import spell_key
@@ -55,7 +56,8 @@ class Explorer:
     link: Callable[[Key], Url] | None = None
     problem: str | None = None  # what is wrong with the URL's selection
     score: Column | None = None  # what "worst first" sorts by
-    aggregates, formats, intervals = AGGREGATES, FORMATS, INTERVALS
+    aggregates, intervals = AGGREGATES, INTERVALS
+    formats, chart_formats = FORMATS, CHART_FORMATS
 
     def __post_init__(self) -> None:
         self.selection = self.url.selection
@@ -84,8 +86,7 @@ class Explorer:
 
     @cached_property
     def chart(self) -> tuple[str | None, str | None]:
-        options = {name: self.url.get(name) or None for name in _PLOTTING}
-        return chart_of(self.sheet, self._narrowing, **options)
+        return chart_of(self.sheet, self._narrowing, **self._chart_options)
 
     @property
     def fields(self) -> list[str]:
@@ -131,9 +132,15 @@ class Explorer:
     def download(self, name: str) -> Download | None:
         if not (format := self.url.get("download")):
             return None
+        if format in CHART_FORMATS:
+            return Download(self.sheet.subset(self._narrowing), name, format, self._chart_options)
         if format not in FORMATS:
-            raise BadRequest(f"The formats are {', '.join(FORMATS)}.")
+            raise BadRequest(f"The formats are {', '.join(FORMATS + CHART_FORMATS)}.")
         return Download(self.sheet.subset(self.selection), name, format)
+
+    @property
+    def _chart_options(self) -> dict[str, str]:
+        return {name: text for name in _PLOTTING if (text := self.url.get(name))}
 
     @property
     def _narrowing(self) -> Selection:
@@ -172,10 +179,7 @@ class Explorer:
         return PivotSpec(down or first, across, measure, aggregate, confidence, cluster)
 
 
-def chart_of(
-    sheet: Sheet, narrowing: Selection, **options: str | None
-) -> tuple[str | None, str | None]:
-    chosen = {name: value for name, value in options.items() if value}
+def chart_of(sheet: Sheet, narrowing: Selection, **chosen: str) -> tuple[str | None, str | None]:
     return sheet.remember(
         ("chart", narrowing, *chosen.items()), lambda: plot_image(sheet.subset(narrowing), **chosen)
     )

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import pyarrow.compute as pc
 
+from fxtr.entity_defns.array.flat import missing_values
 from fxtr.entity_defns.display import cell_text
 from fxtr.runner.reasons import counted
 from fxtr.store.records import JobRow, Progress
 from fxtr.viewer.data.scores import score_of
-from fxtr.viewer.data.sheet import Sheet
+from fxtr.viewer.data.sheet import Column, Sheet
 from fxtr.viewer.data.snapshot import Snapshot
 from fxtr.viewer.pages.explorer import PAGE_ROWS
 from fxtr.viewer.pages.visit import Page, Visit
@@ -66,19 +67,28 @@ def _search_text(row: JobRow) -> str:
 
 
 def _headline(result: Sheet) -> str:
-    """A single value, or the range or mean of the score."""
-    measure, rows = score_of(result.measures()), counted(len(result), "row")
+    """A single value, or the range or mean of the score and how many values that lacks."""
+    measure = score_of(result.measures())
     if not result.keys:
         table = table_of(result, result.order(None))
         cells = zip(table.columns, table.rows[0].cells, strict=True)
         return ", ".join(f"{'.'.join(column.path)} {cell.text}".strip() for column, cell in cells)
     if measure is None or measure.data.null_count == len(result):
-        return rows
-    name, values = ".".join(measure.path), measure.data.cast("double", safe=False)
+        return counted(len(result), "row")
+    missing = missing_values(result.array) or measure.data.null_count
+    text = f"{'.'.join(measure.path)} {_spread(result, measure)}".strip()
+    return f"{text}, {missing:,} missing" if missing else text
+
+
+def _spread(result: Sheet, measure: Column) -> str:
+    values = measure.data.cast("double", safe=False)
+    rows = counted(len(values) - values.null_count, "row")
     low, high = pc.min_max(values).as_py().values()
-    if len(result) > _SUMMARY_ROWS or low == high:
-        return f"{name} mean {number(pc.mean(values).as_py())} over {rows}".strip()
+    if low == high:
+        return f"{number(low)} in {rows}"
+    if len(result) > _SUMMARY_ROWS:
+        return f"mean {number(pc.mean(values).as_py())} over {rows}"
     rounded = number_format([low, high])
     keys = ("/".join(map(str, result.key(pc.index(values, end).as_py()))) for end in (low, high))
     ends = (f"{rounded(end)} ({key})" for end, key in zip((low, high), keys, strict=True))
-    return f"{name} {' to '.join(ends)}".strip()
+    return " to ".join(ends)

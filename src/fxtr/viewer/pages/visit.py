@@ -1,5 +1,6 @@
 """What a page is given, and what it gives back."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -53,6 +54,7 @@ class Download:
     array: Array[Any]
     name: str
     format: str
+    chart_options: Mapping[str, str] | None = None  # None for the rows themselves
 
 
 def job_page(template: str, job: Snapshot, **context: Any) -> Page:
