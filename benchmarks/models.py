@@ -1,9 +1,9 @@
 """Model calls against a loopback server with 200 ms of latency.
 
-    python benchmarks/models.py [--inspect PYTHON]
+    python benchmarks/models.py [--inspect PYTHON] [--limits-only]
 
-Prints how much of a rate limit is used, and samples a second beside Inspect AI on the same
-evaluation: 2,000 questions, 256 connections, exact-match scoring, transcripts kept on disk.
+Prints how much of each kind of limit is used, and samples a second beside Inspect AI on the
+same evaluation: 2,000 questions, 256 connections, exact-match scoring, transcripts kept on disk.
 PYTHON is an interpreter that has `inspect-ai` and `openai`; without it, uv supplies one.
 Each tool runs in a fresh process, and one question first so that its imports are done.
 """
@@ -22,7 +22,6 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 QUESTIONS = 2000
 CONNECTIONS = 256
-RATE_LIMIT = 100
 UV_INSPECT = ["uv", "run", "-q", "--no-project", "--with=inspect-ai", "--with=openai", "python"]
 
 
@@ -105,9 +104,9 @@ def measure(python, tool, url):
 
 
 @contextmanager
-def serving(rate):
-    command = [sys.executable, HERE / "model_server.py", str(rate)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+def serving(limit):
+    command = [sys.executable, "-m", "benchmarks.model_server", limit]
+    with subprocess.Popen(command, cwd=HERE.parent, stdout=subprocess.PIPE, text=True) as server:
         try:
             yield server.stdout.readline().strip()
         finally:
@@ -115,18 +114,24 @@ def serving(rate):
 
 
 def throttled():
-    with serving(RATE_LIMIT) as url:
-        seen = measure([sys.executable], "fxtr", url)["server"]
-    permitted = RATE_LIMIT * (1 + seen["seconds"])  # the bucket starts full
-    refused = seen["refused"] / (seen["refused"] + seen["accepted"])
-    print(f"Limited to {RATE_LIMIT} requests a second, which fxtr is not told:")
-    print(f"  share of the permitted rate used  {seen['accepted'] / permitted:.1%} (target 90%)")
-    print(f"  share of requests refused         {refused:.1%} (target under 5%)")
+    sys.path.append(str(HERE.parent))
+    from benchmarks.model_server import LIMITS
+
+    print("Limits that fxtr is not given (targets: 90% of the rate used, under 5% refused):")
+    for limit in LIMITS:
+        with serving(limit) as url:
+            seen = measure([sys.executable], "fxtr", url)["server"]
+        refused = seen["refused"] / (seen["refused"] + seen["accepted"])
+        rate = seen["accepted"] / seen["seconds"]
+        line = f"  {limit:28} {rate:5.0f} a second, {refused:5.1%} refused"
+        if seen["least_seconds"]:
+            line += f", {seen['least_seconds'] / seen['seconds']:.1%} used"
+        print(line, flush=True)
 
 
 def unthrottled(inspect_python):
     subprocess.run([*inspect_python, "-c", "import inspect_ai"], check=True)
-    with serving(0) as url:
+    with serving("none") as url:
         ours = measure([sys.executable], "fxtr", url)
         theirs = measure(inspect_python, "inspect", url)
     print(f"Unlimited, with {CONNECTIONS} connections:")
@@ -143,10 +148,12 @@ def unthrottled(inspect_python):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--inspect", metavar="PYTHON", type=lambda path: [Path(path).absolute()])
+    parser.add_argument("--limits-only", action="store_true")
     parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.measure:
         measure_here(*arguments.measure)
     else:
         throttled()
-        unthrottled(arguments.inspect or UV_INSPECT)
+        if not arguments.limits_only:
+            unthrottled(arguments.inspect or UV_INSPECT)

@@ -19,6 +19,7 @@ class Say:
     stop: str | None = None
     reasoning: str | None = None
     seconds: float = 0
+    headers: dict = field(default_factory=dict)
 
 
 @dataclass
@@ -140,7 +141,7 @@ class Server:
                     events = openai_stream(action, stop)
                     return web.Response(text=events, content_type="text/event-stream")
                 write = anthropic_body if request.path == "/v1/messages" else openai_body
-                return web.json_response(write(action, stop))
+                return web.json_response(write(action, stop), headers=action.headers)
             case Error(status, message, fields, headers):
                 error = {"type": "error", "error": {"message": message, **fields}}
                 return web.json_response(error, status=status, headers=headers)

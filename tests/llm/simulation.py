@@ -1,91 +1,67 @@
-"""Rate-limited servers in simulated time, for testing the pace without waiting."""
+"""A job calling a limited server in simulated time, for testing the pace without waiting."""
 
 import heapq
 import itertools
 import math
 import random
+from typing import NamedTuple
 
-from fxtr.llm.pace import Pace
+from fxtr.llm.allowances import read_allowances
+from fxtr.llm.prices import Bill
 
-LATENCY = 0.2
-SLOTS = 256
+RETRY_AFTER = {"exact": float, "whole seconds": math.ceil, "none": lambda wait: None}
+SENDING_SECONDS = 0.0005
 
 
-class Bucket:
-    """Refills steadily, as OpenAI and Anthropic describe their limits."""
+class Result(NamedTuple):
+    seconds: float  # from the first request to the last
+    refused: float  # as a share of all requests
 
-    def __init__(self, rate, size):
-        self.rate, self.size = rate, size
-        self.level, self.checked = size, 0.0
 
-    def wait(self, now):
-        self.level = min(self.size, self.level + (now - self.checked) * self.rate)
-        self.checked = now
-        if self.level < 1:
-            return (1 - self.level) / self.rate
-        self.level -= 1
+class Unpaced:
+    """Sends whenever a slot is free."""
+
+    def delay(self, *ignored):
         return 0
 
-
-class Window:
-    """Allows so many requests in each period of the clock."""
-
-    def __init__(self, rate, seconds):
-        self.rate, self.seconds = rate, seconds
-        self.period, self.used = 0, 0
-
-    def wait(self, now):
-        if now // self.seconds != self.period:
-            self.period, self.used = now // self.seconds, 0
-        self.used += 1
-        return 0 if self.used <= self.rate * self.seconds else self.seconds - now % self.seconds
+    send = ended = refused = delay
 
 
-class Connections:
-    """Allows so many requests at once."""
+def simulate(pace, limit, requests, slots, retry_after, refusal_latency=0.02, latency=0.2):
+    """A refused request gives up its slot, and comes back after a backoff, as in a real job."""
+    chance = random.Random(f"{requests} {slots} {retry_after}")
+    now = start = sent = chance.random()
+    waiting = [0] * requests  # how often each has been refused
+    events, order = [], itertools.count()
+    accepted = refused = in_flight = 0
 
-    def __init__(self, limit):
-        self.rate, self.limit, self.ends = limit / LATENCY, limit, []
+    def after(seconds, *event):
+        heapq.heappush(events, (now + seconds, next(order), event))
 
-    def wait(self, now):
-        self.ends = [end for end in self.ends if end > now]
-        if len(self.ends) >= self.limit:
-            return self.ends[0] - now
-        self.ends.append(now + LATENCY)
-        return 0
-
-
-class Busy:
-    """Refuses a share of requests, however slowly they come."""
-
-    rate = SLOTS / LATENCY
-
-    def __init__(self, share):
-        self.share, self.random = share, random.Random(0)
-
-    def wait(self, now):
-        return 0.05 if self.random.random() < self.share else 0
-
-
-HEADERS = {"exact": float, "whole seconds": math.ceil, "none": lambda wait: None}
-
-
-def simulate(server, requests, header, refusal_latency=0.02):
-    """Send until `requests` are accepted. Returns the share of the rate used, and refused."""
-    pace, now, accepted, refused = Pace(), 0.0, 0, 0
-    refusals, order = [], itertools.count()
     while accepted < requests:
-        ready = now + max(pace.delay(now), LATENCY / SLOTS)
-        if refusals and refusals[0][0] <= ready:
-            now, _, turn, wait = heapq.heappop(refusals)
-            pace.refused(turn, now, HEADERS[header](wait))
+        ready = max(now + max(pace.delay(now), 0), sent + SENDING_SECONDS)
+        if waiting and in_flight < slots and not (events and events[0][0] <= ready):
+            now = sent = ready
+            number, failures = pace.send(now), waiting.pop()
+            seconds = latency * chance.uniform(0.7, 1.3)
+            in_flight += 1
+            if wait := limit.wait(now, seconds):
+                refused += 1
+                after(refusal_latency, "refused", number, RETRY_AFTER[retry_after](wait), failures)
+            else:
+                accepted += 1
+                after(seconds, "answered", number, limit.headers())
             continue
-        now = ready
-        turn = pace.send(now)
-        if wait := server.wait(now):
-            refused += 1
-            heapq.heappush(refusals, (now + refusal_latency, next(order), turn, wait))
-        else:
-            accepted += 1
-    permitted = getattr(server, "size", 0) + server.rate * now
-    return accepted / permitted, refused / (accepted + refused)
+        now, _, event = heapq.heappop(events)
+        match event:
+            case "answered", number, headers:
+                in_flight -= 1
+                pace.ended(number, now, read_allowances(headers, Bill(1, 1)) if headers else ())
+            case "refused", number, wait, failures:
+                in_flight -= 1
+                pace.refused(number, now, wait)
+                backoff = min(0.5 * 2**failures, 60) * chance.uniform(0.5, 1)
+                after((wait or 0) + backoff, "ready", failures + 1)
+            case "ready", failures:
+                waiting.append(failures)
+    return Result(now - start, refused / (accepted + refused))

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import socket
 import time
 from email.utils import formatdate
@@ -7,7 +8,7 @@ import pytest
 
 from fxtr import llm
 from fxtr.llm.failures import retry_after
-from tests.llm.server import Drop, Error, Raw, Say
+from tests.llm.server import Drop, Error, Raw, Say, anthropic_body, openai_body
 
 
 def ask(model):
@@ -93,6 +94,35 @@ def test_a_request_that_may_have_been_billed_is_repeated_sparingly(server, model
         ask(model)
 
 
+def test_so_is_one_that_a_gateway_gave_up_on(server, model, monkeypatch):
+    monkeypatch.setattr(llm.clients, "WORKING_SECONDS", 0)
+    server.script(Error(504), Drop(), Error(524))
+    with pytest.raises(llm.ModelError, match="3 attempts"):
+        ask(model)
+
+
+def altered(model, **fields):
+    write = openai_body if model.provider == "openai" else anthropic_body
+    return Raw(json.dumps(write(Say("paid for"), "stop") | fields).encode())
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [[], {"input_tokens": None}, {"prompt_tokens": 1, "prompt_tokens_details": "none"}],
+)
+def test_unreadable_counts_do_not_lose_the_reply(server, model, usage):
+    server.script(altered(model, usage=usage))
+    reply = ask(model)
+    assert (reply.text, reply.cost) == ("paid for", None)
+
+
+def test_an_unreadable_reply_that_was_billed_is_counted(server, model):
+    llm.configure(model, price=llm.Price(input=10_000, output=0))
+    server.script(altered(model, choices=[], content=None))
+    reply = ask(model)
+    assert (reply.text, reply.input_tokens, reply.cost) == ("ok", 200, 2)
+
+
 def test_a_server_that_is_not_running_stops_the_job():
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
@@ -106,7 +136,7 @@ def test_retry_after_holds_back_other_requests_too(server, model):
 
     async def two():
         first = asyncio.create_task(llm.generate(model, "first"))
-        while not llm.limiter.limiter_for(model, llm.options.DEFAULTS).limited:
+        while not llm.limiter.limiter_for(model, llm.options.Options()).limited:
             await asyncio.sleep(0.005)
         await asyncio.gather(first, llm.generate(model, "second"))
 

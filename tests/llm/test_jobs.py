@@ -108,6 +108,25 @@ def test_a_budget_with_an_unknown_price_spends_nothing(run, server, model):
     assert not server.requests
 
 
+def test_a_price_for_one_server_is_not_used_for_another(run, server, model):
+    elsewhere = dataclasses.replace(model, base_url="http://localhost:8000/v1")
+    llm.configure(elsewhere, price=llm.Price(input=0, output=0))
+    assert "price of" in stopped(run, model, max_cost=5).reason
+    llm.configure(model.name, price=DOLLAR_A_REQUEST)
+    assert run(model, max_cost=5).usage[model.name].cost == 1
+    assert llm.options.options_for(elsewhere).price.input == 0
+
+
+def test_a_reply_survives_an_interruption_just_after_it(run, server, model, monkeypatch):
+    async def interrupted(*arguments):
+        raise asyncio.CancelledError
+
+    monkeypatch.setattr(llm.shared_limiter.SharedLimiter, "report", interrupted)
+    job = stopped(run, model)
+    assert transcripts(job, model)[0].text == "ok"
+    assert job.usage[model.name].input_tokens == 100
+
+
 def test_a_bad_key_stops_the_job_and_is_not_stored(run, server, model, tmp_path, capfd):
     key = os.environ["LAB"] = "an-odd-key-0123456789"
     server.policy = lambda body: Error(401, f"Incorrect API key provided: {key}")

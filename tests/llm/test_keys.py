@@ -1,5 +1,6 @@
 import asyncio
 import dataclasses
+import logging
 import os
 import subprocess
 import sys
@@ -83,6 +84,27 @@ def test_a_key_that_a_tool_prints_is_not_stored(server, model):
     server.script(Say("", (("shell", {"command": f"echo {KEY}"}),)), Say(f"It is {KEY}."))
     transcript = ask(dataclasses.replace(model, api_key_env="LAB"), tools=[shell])
     assert KEY.encode() not in encode_entity(transcript)
+
+
+def test_nor_is_another_services_key_though_a_lookalike_is_kept(server, model):
+    def shell() -> str:
+        return KEY
+
+    os.environ["OPENROUTER_API_KEY"] = KEY
+    example = "A key looks like sk-" + "a1" * 20
+    server.script(Say("", (("shell", {}),)), Say(example))
+    transcript = ask(model, tools=[shell])
+    assert KEY.encode() not in encode_entity(transcript)
+    assert transcript.text == example
+
+
+def test_the_sdks_debug_log_holds_no_key(server, model, caplog):
+    os.environ["LAB"] = KEY
+    server.script(Error(500))
+    with caplog.at_level(logging.DEBUG):
+        ask(dataclasses.replace(model, api_key_env="LAB"))
+    assert caplog.text
+    assert KEY not in caplog.text
 
 
 @pytest.mark.parametrize(

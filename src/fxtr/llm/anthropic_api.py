@@ -9,7 +9,7 @@ from fxtr.llm.libraries import library
 from fxtr.llm.model import Model
 from fxtr.llm.prices import Bill
 from fxtr.llm.transcript import Message, ToolCall
-from fxtr.llm.wire import Reply, Request, json_text, merged
+from fxtr.llm.wire import Request, json_text, merged
 
 PATH = "/v1/messages"
 STOP_REASONS = {
@@ -95,15 +95,18 @@ class _Usage(msgspec.Struct):
 class _Message(msgspec.Struct):
     content: list[_Block]
     stop_reason: str | None = None
-    usage: _Usage | None = None
 
 
-def read(body: Any) -> Reply:
+class _Billed(msgspec.Struct):
+    usage: _Usage
+
+
+def read_message(body: Any) -> Message:
     """Raises ValueError if the body is not a reply."""
     said = msgspec.convert(body, _Message)
     blocks, stop_reason = said.content, said.stop_reason or "stop"
     is_plain = all(block.type in ("text", "tool_use") for block in blocks)
-    message = Message(
+    return Message(
         "assistant",
         "".join(block.text for block in blocks),
         reasoning="\n\n".join(block.thinking for block in blocks if block.thinking) or None,
@@ -113,10 +116,11 @@ def read(body: Any) -> Reply:
         stop_reason=STOP_REASONS.get(stop_reason, stop_reason),
         verbatim=None if is_plain else json_text(body["content"]),
     )
-    return Reply(message, None if said.usage is None else _read_bill(said.usage))
 
 
-def _read_bill(usage: _Usage) -> Bill:
+def read_bill(body: Any) -> Bill:
+    """Raises ValueError if the body counts no tokens."""
+    usage = msgspec.convert(body, _Billed, strict=False).usage
     read, written = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
     return Bill(
         input=usage.input_tokens + read + written,

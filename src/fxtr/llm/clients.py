@@ -4,20 +4,24 @@ import asyncio
 import atexit
 import os
 import ssl
+import time
 from collections.abc import AsyncGenerator
 from functools import cache
 from typing import Any
 
 from fxtr.core.secrets import register_secret
 from fxtr.llm import anthropic_api, openai_api
+from fxtr.llm.allowances import read_allowances
 from fxtr.llm.errors import FatalModelError
 from fxtr.llm.failures import Failure, Kind, classify
 from fxtr.llm.libraries import library
 from fxtr.llm.model import PROVIDERS, Model
+from fxtr.llm.prices import Bill
 from fxtr.llm.wire import Reply, decode_json
 
 APIS: dict[str, Any] = {"openai": openai_api, "anthropic": anthropic_api}
 CONNECT_SECONDS = 10
+WORKING_SECONDS = 25  # A failure this late is likely a gateway giving up on a reply being written.
 NO_KEY = "none"  # The SDKs insist on one, and would otherwise look for the user's.
 
 
@@ -65,6 +69,7 @@ class Client:
         """One attempt. Raises Failure."""
         # The typed methods spend more time converting requests and replies than sending them.
         options = {"timeout": self._httpx.Timeout(timeout, connect=CONNECT_SECONDS)}
+        start = time.monotonic()
         try:
             response = await self._client.post(
                 self._api.PATH, content=body, cast_to=self._httpx.Response, options=options
@@ -75,6 +80,8 @@ class Client:
             failure = self._network_failure(error, timeout)
         else:
             return self._read(response)
+        if failure.kind is Kind.TRANSIENT and time.monotonic() - start > WORKING_SECONDS:
+            failure.kind = Kind.MAYBE_BILLED
         raise failure  # Out here, so that the SDK's error and its headers are not chained to it.
 
     async def close(self) -> None:
@@ -84,13 +91,25 @@ class Client:
         body = None
         try:
             body = decode_json(response.content)
-            reply: Reply = self._api.read(body)
+            message = self._api.read_message(body)
         except (ValueError, RecursionError) as error:
             if isinstance(body, dict) and body.get("error"):
-                raise classify(200, body, response.headers) from None
-            detail = f"{error}, in {response.text}"
-            raise Failure(Kind.MAYBE_BILLED, "the reply was unreadable", detail) from None
-        return reply
+                failure = classify(200, body, response.headers)
+            else:
+                detail = f"{error}, in {response.text}"
+                failure = Failure(Kind.MAYBE_BILLED, "the reply was unreadable", detail)
+            failure.bill = self._bill(body)
+            raise failure from None
+        bill = self._bill(body)
+        return Reply(message, bill, read_allowances(response.headers, bill or Bill(0, 0)))
+
+    def _bill(self, body: Any) -> Bill | None:
+        """Counts that make no sense are unknown, and no reason to lose the reply."""
+        try:
+            bill: Bill = self._api.read_bill(body)
+        except ValueError:
+            return None
+        return bill if bill.is_plausible else None
 
     def _network_failure(self, error: BaseException, timeout: float) -> Failure:
         # The SDKs call every lost connection a timeout, so ask aiohttp's own error.

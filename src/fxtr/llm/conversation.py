@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from fxtr.core.secrets import HIDDEN
+from fxtr.core.secrets import HIDDEN, may_be_credential, redact
 from fxtr.entity_defns.codec import encode_entity
 from fxtr.experiment.steps import check_count, current_context
 from fxtr.llm.errors import OutputError
@@ -13,7 +13,7 @@ from fxtr.llm.exchange import Exchange
 from fxtr.llm.model import Model
 from fxtr.llm.output import Output, output_of
 from fxtr.llm.tools import Tool, answer, tools_of
-from fxtr.llm.transcript import Message, Transcript
+from fxtr.llm.transcript import Message, Transcript, total_usage
 from fxtr.llm.wire import Request
 
 Turn = str | Message | Mapping[str, Any] | Transcript
@@ -79,8 +79,8 @@ async def _converse(
     """Add to the messages until the model is done. Returns the stop reason."""
     request = Request(model, messages, list(tools.values()), output.schema if output else None)
     for turn in range(1, max_turns + 1):
-        reply = await Exchange(request).reply()
-        messages.append(reply)
+        await Exchange(request).add_reply(messages)
+        reply = messages[-1]
         if not reply.tool_calls or reply.stop_reason not in ("stop", "tool_calls"):
             return reply.stop_reason or "stop"
         if turn < max_turns:
@@ -126,8 +126,7 @@ def _messages_of(turn: object) -> list[Message]:
 def _transcript(
     model: Model, messages: Sequence[Message], stop_reason: str, output: Output | None
 ) -> Transcript:
-    key = os.environ.get(model.key_variable or "", "").strip()
-    if len(key) >= SHORTEST_REAL_KEY:
+    for key in _keys_in(messages, model):
         messages = [_without(key, message) for message in messages]
     text = messages[-1].text if messages[-1].role == "assistant" else ""
     output_json = output_error = None
@@ -136,19 +135,34 @@ def _transcript(
             output_json = output.validate(text, stop_reason)
         except OutputError as error:
             output_error = str(error)
-    used = [message.usage for message in messages if message.usage]
-    costs = [usage.cost for usage in used if usage.cost is not None]
     return Transcript(
         model=model,
         messages=tuple(messages),
         text=text,
         stop_reason=stop_reason,
-        input_tokens=sum(usage.input_tokens for usage in used),
-        output_tokens=sum(usage.output_tokens for usage in used),
-        cost=sum(costs, 0.0) if len(costs) == len(used) else None,
+        **vars(total_usage([message.usage for message in messages if message.usage])),
         output_json=output_json,
         output_error=output_error,
     )
+
+
+def _keys_in(messages: Sequence[Message], model: Model) -> list[str]:
+    """The environment's credentials that appear, longest first.
+
+    Text that only looks like a key stays, since hiding it would change a result.
+    """
+    text = "\n".join(part for message in messages for part in _texts(message))
+    keys = [os.environ.get(model.key_variable or "", "").strip()]
+    if redact(text) != text:  # It seldom does, and listing the environment is slow.
+        values = ((name, value.strip()) for name, value in os.environ.items())
+        keys += [value for name, value in values if may_be_credential(name, value)]
+    found = (key for key in keys if len(key) >= SHORTEST_REAL_KEY and key in text)
+    return sorted(found, key=len, reverse=True)
+
+
+def _texts(message: Message) -> list[str]:
+    parts = (message, *message.tool_calls)
+    return [value for part in parts for value in vars(part).values() if isinstance(value, str)]
 
 
 def _without(key: str, part: Any) -> Any:

@@ -5,21 +5,20 @@ import random
 from collections import Counter
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
-from typing import NoReturn
 
 import msgspec
 
-from fxtr.experiment.steps import CallDeferred, FatalStepError, current_context
+from fxtr.experiment.steps import CallDeferred, current_context
 from fxtr.llm import fakes
 from fxtr.llm.clients import APIS, client_for
 from fxtr.llm.errors import FatalModelError, ModelError
 from fxtr.llm.failures import Failure, Kind
-from fxtr.llm.limiter import Answered, Fatal, Permit, Throttled, Unused
+from fxtr.llm.limiter import Ended, Fatal, Permit, Throttled, Unused
 from fxtr.llm.model import FAKE
 from fxtr.llm.options import options_for
 from fxtr.llm.prices import Bill, cost_of, is_priced
 from fxtr.llm.shared_limiter import SharedLimiter
-from fxtr.llm.transcript import Message, Usage
+from fxtr.llm.transcript import Message, Usage, total_usage
 from fxtr.llm.wire import BYTES_PER_TOKEN, Reply, Request
 
 FIRST_BACKOFF = 0.5
@@ -42,14 +41,18 @@ class Exchange:
         self._context = current_context()
         self._limiter = SharedLimiter(self._model, self._options, self._context)
         self._failures: Counter[Kind] = Counter()
+        self._used: list[Usage] = []
 
-    async def reply(self) -> Message:
+    async def add_reply(self, messages: list[Message]) -> None:
+        """Append the reply as soon as it is paid for, so that an interruption cannot lose it."""
         if self._model.provider == FAKE:
             self._check_budget()
-            message, bill = await self._pretend()
-        else:
-            message, bill = await self._send_until_answered()
-        return replace(message, model=self._model.name, usage=self._account(bill))
+            messages.append(self._accept(await self._pretend()))
+            return
+        permit, reply = await self._send_until_answered()
+        messages.append(self._accept(reply))
+        tokens = reply.bill.input + reply.bill.output if reply.bill else None
+        await self._limiter.report(permit, Ended(tokens, reply.stated))
 
     async def _pretend(self) -> Reply:
         if self._context is None or fakes.has_script(self._model):
@@ -58,7 +61,7 @@ class Exchange:
         reply: Reply = await self._context.in_launcher(fakes.reply, request)
         return reply
 
-    async def _send_until_answered(self) -> Reply:
+    async def _send_until_answered(self) -> tuple[Permit, Reply]:
         model = self._model
         client = await client_for(model)
         body = msgspec.json.encode(APIS[model.provider].write(self._request))
@@ -71,44 +74,54 @@ class Exchange:
                 reply = await client.send(body, timeout)
             except Failure as caught:
                 failure = caught
+            except asyncio.CancelledError:
+                await self._limiter.report(permit, Ended())
+                raise
             else:
                 _HAS_ANSWERED.add(model.base_url)
-                if reply.bill and reply.bill.is_plausible:
-                    tokens = reply.bill.input + reply.bill.output
-                    await self._limiter.report(permit, Answered(tokens))
-                return reply
+                return permit, reply
             if failure.kind is Kind.FILTERED:
-                return Reply(Message("assistant", stop_reason="refusal"), Bill(0, 0))
+                refusal = Message("assistant", stop_reason="refusal")
+                return permit, Reply(refusal, failure.bill or Bill(0, 0))
             await self._recover(failure, permit)
 
     async def _take_turn(self, tokens: int) -> Permit:
         self._check_budget()
         first = bool(self._failures)
         while True:
-            permit = await self._limiter.acquire_soon(tokens, first=first)
-            if permit is None:
-                async with self._waiting(f"{self._model.name}: rate limit"):
-                    permit = await self._limiter.acquire(tokens, first=first)
-            # Getting its slot back can take a call long enough for things to change.
-            if not await self._limiter.is_withdrawn(permit):
-                break
+            permit, is_valid = await self._limiter.acquire_soon(tokens, first=first), True
+            try:
+                if permit is None:
+                    async with self._waiting(f"{self._model.name}: rate limit"):
+                        permit = await self._limiter.acquire(tokens, first=first)
+                    # Getting its slot back can take a call long enough for things to change.
+                    is_valid = not await self._limiter.is_withdrawn(permit)
+                self._check_budget()
+            except (Exception, CallDeferred, asyncio.CancelledError):
+                if permit is not None:
+                    await self._limiter.report(permit, Unused())
+                raise
+            if is_valid:
+                return permit
             await self._limiter.report(permit, Unused())
             first = True
-        try:
-            self._check_budget()
-        except (CallDeferred, FatalStepError):
-            await self._limiter.report(permit, Unused())
-            raise
-        return permit
 
     async def _recover(self, failure: Failure, permit: Permit) -> None:
         """Wait until the request may be repeated, or raise."""
-        if failure.kind is Kind.THROTTLED:
-            await self._limiter.report(permit, Throttled(failure.retry_after))
+        if failure.bill:
+            self._account(failure.bill)
         self._failures[failure.kind] += 1
         count = self._failures.total()
-        if count > self._options.retries or self._is_hopeless(failure.kind):
-            await self._give_up(failure, permit)
+        is_last = count > self._options.retries or self._is_hopeless(failure.kind)
+        if is_last and failure.kind in (Kind.FATAL, Kind.UNREACHABLE):
+            await self._limiter.report(permit, Fatal(self._explain(failure)))
+            raise FatalModelError(self._explain(failure))
+        is_throttled = failure.kind is Kind.THROTTLED
+        await self._limiter.report(
+            permit, Throttled(failure.retry_after) if is_throttled else Ended()
+        )
+        if is_last:
+            raise ModelError(self._explain(failure))
         backoff = min(FIRST_BACKOFF * 2 ** min(count - 1, 30), LONGEST_BACKOFF)
         # Not the shared generator, whose sequence a seeded step may rely on.
         delay = (failure.retry_after or 0) + backoff * random.SystemRandom().uniform(0.5, 1)
@@ -123,34 +136,36 @@ class Exchange:
             return self._failures[kind] > SPARING_RETRIES
         return kind in (Kind.REJECTED, Kind.FATAL)
 
-    async def _give_up(self, failure: Failure, permit: Permit) -> NoReturn:
+    def _explain(self, failure: Failure) -> str:
         model, attempts = self._model, self._failures.total()
         message = f"{model.name} at {model.base_url}: {failure}"
         if attempts > 1:
             message += f" ({attempts} attempts)"
-        if failure.kind not in (Kind.FATAL, Kind.UNREACHABLE):
-            raise ModelError(message)
         if "key" in failure.cause:
             message += (
                 f"\nThe key came from {model.key_variable}."
                 if model.key_variable
                 else '\nNo key was sent. Name its variable, as in Model(..., api_key_env="MY_KEY").'
             )
-        await self._limiter.report(permit, Fatal(message))
-        raise FatalModelError(message)
+        return message
 
     def _check_budget(self) -> None:
         if self._context:
             priced = is_priced(self._model, self._options.price)
             self._context.check_budget(self._model.name, priced=priced)
 
-    def _account(self, bill: Bill | None) -> Usage:
+    def _accept(self, reply: Reply) -> Message:
+        """The reply's message, with the usage of every attempt that was billed."""
+        self._account(reply.bill)
+        return replace(reply.message, model=self._model.name, usage=total_usage(self._used))
+
+    def _account(self, bill: Bill | None) -> None:
         usage = Usage(0, 0, None)
-        if bill is not None and bill.is_plausible:
+        if bill is not None:
             usage = Usage(bill.input, bill.output, cost_of(bill, self._model, self._options.price))
+        self._used.append(usage)
         if self._context:
             self._context.record_usage(self._model.name, **vars(usage))
-        return usage
 
     def _waiting(self, reason: str) -> AbstractAsyncContextManager[None]:
         return self._context.waiting(reason) if self._context else nullcontext()

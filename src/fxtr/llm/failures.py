@@ -10,6 +10,7 @@ from enum import Enum, auto
 from typing import Any
 
 from fxtr.core.secrets import redact
+from fxtr.llm.prices import Bill
 
 LONGEST_RETRY_AFTER = 15 * 60
 LONGEST_MESSAGE = 500
@@ -37,6 +38,8 @@ class Kind(Enum):
 class Failure(Exception):
     """`cause` is a few words of ours, and `detail` is what the server or the network said."""
 
+    bill: Bill | None = None  # what the server says it charged all the same
+
     def __init__(
         self, kind: Kind, cause: str, detail: str = "", retry_after: float | None = None
     ) -> None:
@@ -59,11 +62,10 @@ def classify(status: int, body: Any, headers: Mapping[str, str]) -> Failure:
 
 
 def _diagnose(status: int, text: str, code: object) -> tuple[Kind, str]:
+    if status in (503, 529):
+        return Kind.TRANSIENT, "the server is overloaded"
     if status >= 500 or status in (408, 409):
-        return Kind.TRANSIENT, "the server is overloaded" if status in (
-            503,
-            529,
-        ) else "server error"
+        return Kind.TRANSIENT, "server error"
     if status == 402 or SPENT.search(text):
         return Kind.FATAL, "the account's quota or credit is spent"
     if status == 429:

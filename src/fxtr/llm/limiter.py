@@ -3,31 +3,31 @@
 import threading
 import time
 from collections import deque
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 
+from fxtr.llm.allowances import Allowance, Cap
 from fxtr.llm.errors import FatalModelError
 from fxtr.llm.model import Model
 from fxtr.llm.options import Options
-from fxtr.llm.pace import Cap, Pace, Turn
+from fxtr.llm.pace import Pace
 
 
 @dataclass(frozen=True)
 class Permit:
-    """Leave to send one request."""
+    """Leave to send one request. Its holder must report an outcome."""
 
-    turn: Turn
+    number: int
     tokens: int
-
-    @property
-    def withdrawn(self) -> bool:
-        """Whether the server has refused a request since this was granted."""
-        return self.turn.spell.seconds > 0
 
 
 @dataclass(frozen=True)
-class Answered:
-    tokens: int
+class Ended:
+    """Answered, or failed for a reason that says nothing about limits."""
+
+    tokens: int | None = None
+    stated: Sequence[Allowance] = ()
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Fatal:
     message: str
 
 
-Outcome = Answered | Throttled | Unused | Fatal
+Outcome = Ended | Throttled | Unused | Fatal
 
 
 class Limiter:
@@ -60,7 +60,9 @@ class Limiter:
     @property
     def limited(self) -> bool:
         """Whether waits come from a real limit, and so may be long."""
-        return bool(self._pace.limited or self._requests.per_minute or self._tokens.per_minute)
+        with self._changed:
+            is_capped = bool(self._requests.per_minute or self._tokens.per_minute)
+            return is_capped or self._pace.is_limited(time.monotonic())
 
     def acquire(self, tokens: int, *, first: bool = False) -> Future[Permit]:
         """A permit for a request of about this size. Cancel the future to leave the queue.
@@ -77,25 +79,28 @@ class Limiter:
                 self._serving = True
         return future
 
-    def recognise(self, permit: Permit) -> Permit:
-        """The permit that this one may be a copy of."""
+    def is_withdrawn(self, permit: Permit) -> bool:
+        """Whether the server's refusals have overtaken a permit since it was granted."""
         with self._changed:
-            return Permit(self._pace.recognise(permit.turn), permit.tokens)
+            return self._pace.is_withdrawn(permit.number, time.monotonic())
 
     def report(self, permit: Permit, outcome: Outcome) -> None:
-        """Say what came of a permit. Other failures teach nothing, and need no report."""
         with self._changed:
             now = time.monotonic()
             match outcome:
-                case Answered(tokens):
-                    self._tokens.spend(tokens - permit.tokens, now)
+                case Ended(tokens, stated):
+                    self._pace.ended(permit.number, now, stated)
+                    if tokens is not None:
+                        self._tokens.spend(tokens - permit.tokens, now)
                 case Throttled(retry_after):
-                    self._pace.refused(permit.turn, now, retry_after)
+                    self._pace.refused(permit.number, now, retry_after)
+                    self._tokens.spend(-permit.tokens, now)
                 case Unused():
-                    self._pace.unused(permit.turn, now)
+                    self._pace.unused(permit.number, now)
                     self._requests.spend(-1, now)
                     self._tokens.spend(-permit.tokens, now)
                 case Fatal(message):
+                    self._pace.ended(permit.number, now)
                     while self._queue:
                         future, _ = self._queue.popleft()
                         if future.set_running_or_notify_cancel():

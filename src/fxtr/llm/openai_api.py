@@ -7,7 +7,7 @@ import msgspec
 from fxtr.llm.model import PROVIDERS, Model
 from fxtr.llm.prices import Bill
 from fxtr.llm.transcript import Message, ToolCall
-from fxtr.llm.wire import Reply, Request, json_text, merged
+from fxtr.llm.wire import Request, json_text, merged
 
 PATH = "/chat/completions"
 STOP_REASONS = {"content_filter": "refusal", "eos": "stop", "model_length": "length"}
@@ -88,19 +88,22 @@ class _InputDetails(msgspec.Struct):
 
 
 class _Usage(msgspec.Struct):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
+    prompt_tokens: int
+    completion_tokens: int
     total_tokens: int | None = None
     prompt_tokens_details: _InputDetails | None = None
 
 
 class _Completion(msgspec.Struct):
     choices: Annotated[list[_Choice], msgspec.Meta(min_length=1)]
-    usage: _Usage | None = None
+
+
+class _Billed(msgspec.Struct):
+    usage: _Usage
     service_tier: str | None = None
 
 
-def read(body: Any) -> Reply:
+def read_message(body: Any) -> Message:
     """Raises ValueError if the body is not a reply."""
     completion = msgspec.convert(body, _Completion)
     choice = completion.choices[0]
@@ -110,7 +113,7 @@ def read(body: Any) -> Reply:
     calls = tuple(map(_read_call, said.tool_calls or ()))
     text = "".join(p.text for p in said.content) if isinstance(said.content, list) else said.content
     stop_reason = "refusal" if said.refusal else choice.finish_reason or "stop"
-    message = Message(
+    return Message(
         "assistant",
         text or said.refusal or "",
         reasoning=said.reasoning_content or said.reasoning,
@@ -118,7 +121,6 @@ def read(body: Any) -> Reply:
         stop_reason=STOP_REASONS.get(stop_reason, stop_reason),
         verbatim=json_text(body["choices"][0]["message"]) if calls else None,
     )
-    return Reply(message, _read_bill(completion))
 
 
 def _read_call(call: _Call) -> ToolCall:
@@ -127,10 +129,10 @@ def _read_call(call: _Call) -> ToolCall:
     return ToolCall(call.function.name, arguments, call.id or "")
 
 
-def _read_bill(completion: _Completion) -> Bill | None:
-    usage = completion.usage
-    if usage is None or usage.prompt_tokens is None or usage.completion_tokens is None:
-        return None
+def read_bill(body: Any) -> Bill:
+    """Raises ValueError if the body counts no tokens."""
+    billed = msgspec.convert(body, _Billed, strict=False)
+    usage = billed.usage
     details = usage.prompt_tokens_details or _InputDetails()
     return Bill(
         input=usage.prompt_tokens,
@@ -138,5 +140,5 @@ def _read_bill(completion: _Completion) -> Bill | None:
         output=max(usage.completion_tokens, (usage.total_tokens or 0) - usage.prompt_tokens),
         cache_read=details.cached_tokens or 0,
         cache_write=details.cache_write_tokens or 0,
-        service_tier=completion.service_tier,
+        service_tier=billed.service_tier,
     )

@@ -23,15 +23,12 @@ class Price(msgspec.Struct, frozen=True):
     cached_input: Dollars | None = None
 
 
-class Options(msgspec.Struct, frozen=True, omit_defaults=True):
+class Options(msgspec.Struct, frozen=True):
     price: Price | None = None
     requests_per_minute: Positive | None = None
     tokens_per_minute: Positive | None = None
     retries: Annotated[int, msgspec.Meta(ge=0)] = 10
     timeout: Positive | None = None
-
-
-DEFAULTS = Options()
 
 
 def configure(
@@ -43,13 +40,15 @@ def configure(
     retries: int | None = None,
     timeout: float | None = None,
 ) -> None:
-    """Set options for every model of this name. None of them affects the cache.
+    """Set options for a name on every server, or for a Model's name on its own server.
+
+    None of them affects the cache. Those for one server override those for all.
 
     Call it at the top of a module, so that a job resumed from the command line runs it too.
     retries: how often to repeat a request that may succeed later.
     timeout: seconds to wait for one reply.
     """
-    name = (Model(model) if isinstance(model, str) else model).name
+    name = Model(model).name if isinstance(model, str) else _name_on_server(model)
     given = {
         "price": price,
         "requests_per_minute": requests_per_minute,
@@ -71,9 +70,14 @@ def configure(
 
 
 def options_for(model: Model) -> Options:
-    return _parse(os.environ.get(VARIABLE, "{}")).get(model.name, DEFAULTS)
+    return _options(os.environ.get(VARIABLE, "{}"), model.name, _name_on_server(model))
 
 
-@lru_cache(maxsize=1)
-def _parse(text: str) -> dict[str, Options]:
-    return msgspec.json.decode(text, type=dict[str, Options])
+def _name_on_server(model: Model) -> str:
+    return f"{model.name} at {model.base_url}"
+
+
+@lru_cache(maxsize=256)
+def _options(text: str, name: str, name_on_server: str) -> Options:
+    configured = msgspec.json.decode(text)
+    return msgspec.convert(configured.get(name, {}) | configured.get(name_on_server, {}), Options)

@@ -21,7 +21,6 @@ class Bill:
 
     @property
     def is_plausible(self) -> bool:
-        """Counts that make no sense are unknown, and no reason to lose the reply."""
         cached = self.cache_read + self.cache_write
         return (
             0 <= self.cache_write_1h <= self.cache_write <= cached <= self.input < 2**31

@@ -1,11 +1,12 @@
 """A model's limiter as a call reaches it: the launcher's, which all of a job's workers share."""
 
 import asyncio
+import operator
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from fxtr.experiment.steps import StepContext
-from fxtr.llm.limiter import Limiter, Outcome, Permit, limiter_for
+from fxtr.llm.limiter import Limiter, Outcome, Permit, Unused, limiter_for
 from fxtr.llm.model import Model
 from fxtr.llm.options import Options
 
@@ -32,9 +33,8 @@ class SharedLimiter:
 
     async def _do(self, action: Action[T], *arguments: Any) -> T:
         request = (self._model, self._options, action, *arguments)
-        if self._context is None:
-            return await _with_limiter(self._model, self._options, action, *arguments)
-        result: T = await self._context.in_launcher(_with_limiter, *request)
+        run: Any = self._context.in_launcher if self._context else operator.call
+        result: T = await run(_with_limiter, *request)
         return result
 
 
@@ -53,6 +53,9 @@ async def _acquire_soon(limiter: Limiter, tokens: int, first: bool) -> Permit | 
         finally:
             granted.cancel()
             turn.cancel()
+        if not turn.cancelled() and limiter.is_withdrawn(turn.result()):
+            limiter.report(turn.result(), Unused())
+            return None
     return None if turn.cancelled() else turn.result()
 
 
@@ -61,8 +64,8 @@ async def _acquire(limiter: Limiter, tokens: int, first: bool) -> Permit:
 
 
 async def _is_withdrawn(limiter: Limiter, permit: Permit) -> bool:
-    return limiter.recognise(permit).withdrawn
+    return limiter.is_withdrawn(permit)
 
 
 async def _report(limiter: Limiter, permit: Permit, outcome: Outcome) -> None:
-    limiter.report(limiter.recognise(permit), outcome)
+    limiter.report(permit, outcome)

@@ -1,5 +1,6 @@
 """Conversations, in one form for every provider."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
@@ -26,6 +27,15 @@ class Usage:
     input_tokens: int
     output_tokens: int
     cost: float | None
+
+
+def total_usage(used: Sequence[Usage]) -> Usage:
+    costs = [usage.cost for usage in used if usage.cost is not None]
+    return Usage(
+        sum(usage.input_tokens for usage in used),
+        sum(usage.output_tokens for usage in used),
+        sum(costs, 0.0) if len(costs) == len(used) else None,
+    )
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
+from fxtr.llm.allowances import Allowance
 from fxtr.llm.json_schemas import Schema
 from fxtr.llm.model import Model
 from fxtr.llm.prices import Bill
@@ -28,6 +29,7 @@ class Request(NamedTuple):
 class Reply(NamedTuple):
     message: Message
     bill: Bill | None  # None if the server counts no tokens
+    stated: Sequence[Allowance] = ()
 
 
 def decode_json(data: bytes) -> Any:
