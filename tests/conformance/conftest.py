@@ -15,6 +15,7 @@ import os
 import uuid
 
 import pytest
+
 from fxtr.experiment.workflows import workflow
 from fxtr.project.running import open_local_client, run_job
 

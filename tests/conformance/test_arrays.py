@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 import pytest
+
 from fxtr.core.entities import BoundID
 from fxtr.entity_defns.array import Array, ArrayTypeError
 from fxtr.entity_defns.dataclass_entity import DataclassEntity

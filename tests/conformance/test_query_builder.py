@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import TypedDict
 
 import pytest
+
 from fxtr.entity_defns.array import Array, ArrayTypeError
 from fxtr.entity_defns.query import (
     QueryError,

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 import pytest
+
+import fxtr
 from fxtr.core.entities import BoundID
 from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.dataclass_entity import DataclassEntity
 from fxtr.entity_defns.query import QueryError, dim, value
 from fxtr.entity_defns.schema import optional, struct_of
-
-import fxtr
 
 # Used wherever the contract requires an error but does not pin its class.
 REJECTED = (TypeError, ValueError)

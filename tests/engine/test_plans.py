@@ -58,6 +58,14 @@ def test_a_plan_tells_cached_new_and_changed_calls_apart_and_prices_them():
     assert sum(CALLS.values()) == 10
 
 
+def test_an_edit_that_was_undone_is_not_given_as_a_reason():
+    for offset in (1, 2, 1):
+        fxtr.run(mapping(adding(offset, "add")), {"n": numbers([0])})
+    flow, changed = mapping(adding(1, "add")), {"n": numbers([0]).select(value() + 5)}
+    assert fxtr.plan(flow, changed).nodes["node"].reasons == {"input n": 1}
+    assert fxtr.run(flow, changed).why("root/node[i:0]").endswith(": input n.")
+
+
 def test_a_plan_says_when_more_nodes_may_follow_or_the_job_would_fail():
     @fxtr.workflow
     async def waits(context, n):

@@ -43,7 +43,7 @@ def two_hosts(new_project):
     """A store, a finished job, an owner that has the site "s", and another host's owners."""
     project = new_project(settings="stale_after = 1")
     job = study.run(project.directory, ["a"])
-    owner = job.store.jobs.create(str(uuid.uuid4()), job.spec, {})
+    owner = job.store.jobs.create(str(uuid.uuid4()), job.spec, [])
     assert job.store.owners.claim(owner, "s") is None
     other = Owners(job.store.database, project.directory / "other locks", 1)
     return job.store, job, owner, other

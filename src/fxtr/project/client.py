@@ -10,7 +10,6 @@ import msgspec
 
 from fxtr.core.entity_data import EntityID
 from fxtr.entity_defns.array import Array
-from fxtr.entity_defns.codec import encode_entity
 from fxtr.experiment.storage import EntityStorage, Objects
 from fxtr.experiment.workflows import Workflow
 from fxtr.project import archives, cache_entries, project_arrays, signals
@@ -122,8 +121,8 @@ class ProjectClient(EntityStorage):
     ) -> JobHandle:
         """Start a job. Inputs are arrays, references to arrays, entities or single values."""
         launch = prepare(self.project, self.objects, workflow, inputs or {}, options)
-        encoded = {array.entity_id.raw: encode_entity(array) for array in launch.inputs.values()}
-        return self._start(launch, self._store.jobs.create(str(uuid.uuid4()), launch.spec, encoded))
+        owner = self._store.jobs.create(str(uuid.uuid4()), launch.spec, launch.inputs.values())
+        return self._start(launch, owner)
 
     async def resume(self, job_id: object, **options: Unpack[RunKeywords]) -> JobHandle:
         """Retry what a stopped job left unfinished. It keeps the results that it has."""

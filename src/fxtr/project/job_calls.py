@@ -93,7 +93,7 @@ def explain(store: Store, job: str, call: CallRecord) -> str:
         return f"Reused from job {call.batch.job[:8]}: the inputs and the code were the same."
     before = [b for b in store.cache.batches_at(call.address.site) if b.id < call.batch.id]
     before = overlapping(before, [call.address.key])
-    failed = False
+    failed, closest = False, None
     for batch in reversed(before):
         entries = store.cache.entries([batch.id])[batch.id]
         keys = entries.keys()
@@ -102,12 +102,17 @@ def explain(store: Store, job: str, call: CallRecord) -> str:
         row = keys.index(call.address.key)
         if batch.failed:
             failed = True
-        elif row in batch.cleared:
-            return f"Ran because the result from job {batch.job[:8]} had been cleared."
-        else:
+        elif row not in batch.cleared:
             old = read_entry(store.cache.recipe(batch.recipe), entries, row)
-            changed = ", ".join(differences(old, call.recipe, call.request, same_code=False))
-            return f"Ran because of a change since job {batch.job[:8]}: {changed}."
+            changed = differences(old, call.recipe, call.request, same_code=False)
+            if closest is None or len(changed) < len(closest[1]):
+                closest = batch.job, changed
+            if len(changed) == 1:
+                break
+        elif closest is None:
+            return f"Ran because the result from job {batch.job[:8]} had been cleared."
+    if closest is not None:
+        return f"Ran because of a change since job {closest[0][:8]}: {', '.join(closest[1])}."
     if failed:
         return "Ran because earlier attempts at this address had not succeeded."
     return "Ran because the cache had nothing at this address."

@@ -202,7 +202,7 @@ class Job:
         return node.stack(cells, self.store.objects) if cells else Array.from_items([], node.type)
 
     def calls(self, node: "str | Node") -> RecordedCalls:
-        return RecordedCalls(
+        return RecordedCalls.of_node(
             self.store, self.job_id, self.node(node).info.id, self._first_attempt()
         )
 

@@ -143,7 +143,10 @@ def _run_aside(work: Coroutine[Any, Any, T]) -> T:
 
 def _introduce(project: Project, job: Job, open_browser: bool) -> None:
     link = job_link(project, job.job_id)
-    say(f"Job {job.short_id}: {job.workflow_name}, root {job.root}" + (f"  {link}" if link else ""))
+    say(
+        f"Job {job.short_id}: {job.workflow_name} under {job.root!r}"
+        + (f"  {link}" if link else "")
+    )
     if link and open_browser and sys.stderr.isatty():
         import webbrowser
 

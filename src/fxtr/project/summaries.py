@@ -18,7 +18,9 @@ def printable(text: str) -> str:
 def headline(row: JobRow) -> str:
     spec = row.spec
     label = f" {spec.label!r}" if spec.label else ""
-    return cell_text(f"Job {row.id[:8]}{label} {row.state}: {spec.workflow}, root {spec.root}", 300)
+    return cell_text(
+        f"Job {row.id[:8]}{label} {row.state}: {spec.workflow} under {spec.root!r}", 300
+    )
 
 
 def cost_text(usage: Usage) -> str:

@@ -14,7 +14,7 @@ def announcing(project: Project, url: str) -> Iterator[None]:
     """Let launchers link to a viewer at `url`, which holds no token, for as long as it runs."""
     path = project.home / "viewers" / str(os.getpid())
     lock = FileLock(path)
-    path.with_suffix(".url").write_text(url)
+    path.with_suffix(".url").write_text(url, "utf-8")
     try:
         yield
     finally:
@@ -24,5 +24,5 @@ def announcing(project: Project, url: str) -> Iterator[None]:
 
 def job_link(project: Project, job: str) -> str | None:
     notes: list[Path] = sorted((project.home / "viewers").glob("*.url"))
-    urls = (note.read_text() for note in notes if is_locked(note.with_suffix("")))
+    urls = (note.read_text("utf-8") for note in notes if is_locked(note.with_suffix("")))
     return next((f"{url.rstrip('/')}/jobs/{job[:8]}" for url in urls), None)

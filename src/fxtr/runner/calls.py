@@ -154,12 +154,13 @@ class Call(StepContext):
             async with self.errand.waiting(reason):
                 yield
             return
-        self.node.wait(reason, 1)
+        count = int(self.holds_slot)  # a call may wait for several things at once
+        self.node.wait(reason, count)
         run.scheduler.park(self)
         try:
             yield
         finally:
-            self.node.wait(reason, -1)
+            self.node.wait(reason, -count)
             # However the wait ended: a step may catch the error and carry on.
             if self in run.scheduler.live and not self.holds_slot:
                 await run.scheduler.unpark(self)

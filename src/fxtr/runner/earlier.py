@@ -30,7 +30,7 @@ class EarlierAttempts:
         node = wanted.node
         recorded = self._calls.get(node.tally)
         if recorded is None:
-            recorded = RecordedCalls(self._store, self._job, node.tally.info.id)
+            recorded = RecordedCalls.of_node(self._store, self._job, node.tally.info.id)
             recorded.load(recorded.batches)
             self._calls[node.tally] = recorded
         rest, calls, numbers, cells, own = [], [], [], [], 0

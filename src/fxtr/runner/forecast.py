@@ -47,7 +47,7 @@ class Forecast:
         for node, calls in self._unready.items():
             unready.setdefault(node.task, []).extend(node.address_keys[call] for call in calls)
         for task, keys in unready.items():
-            current = task.reusable_keys() if keys else set()
+            current = task.reusable_by_key() if keys else {}
             others = [key for key in keys if key not in current]
             self.nodes[task.tally].undecided += len(keys) - len(others)
             for old in task.site.history.newest(others):

@@ -82,14 +82,14 @@ class History:
         missing = set(keys).difference(self._newest) if self._unscanned else set()
         while missing and self._unscanned:
             missing.difference_update(self._scan_further())
-        return [self._earlier(number) if number else None for number in map(self._newest.get, keys)]
+        return [self.entry(number) if number else None for number in map(self._newest.get, keys)]
 
     def sample(self, count: int) -> list[Earlier]:
         """Some recent entries, as a guide to what a call here takes."""
         while len(self._newest) < count and self._unscanned:
             self._scan_further()
         numbers = list(self._newest.values())
-        return list(map(self._earlier, numbers[:: len(numbers) // count + 1]))
+        return list(map(self.entry, numbers[:: len(numbers) // count + 1]))
 
     def failures(self, attempt: tuple[str, int] | None) -> dict[bytes, int]:
         """By request, the entry of each call's last failure in one attempt at a job."""
@@ -116,7 +116,7 @@ class History:
                 self._entries[batch.id] = entries
         return list(islice(reversed(self._newest), len(self._newest) - at_start))
 
-    def _earlier(self, number: int) -> Earlier:
+    def entry(self, number: int) -> Earlier:
         id = number >> ROW_BITS
         return read_entry(self._recipe(self._batches[id]), self._entries[id], number & ROW_MASK)
 

@@ -93,7 +93,7 @@ class JobRun:
             if self._saving is not None:
                 self._saving.start(
                     live=lambda: list(self.scheduler.live),
-                    on_saved=self.agenda.wake,
+                    on_room=self.agenda.wake,
                     on_cancel=lambda: self.interrupt("It was cancelled."),
                     on_error=self._crash,
                 )

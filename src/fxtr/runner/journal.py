@@ -81,13 +81,13 @@ class SavingJournal(Journal):
     def start(
         self,
         live: Callable[[], list["Call"]],
-        on_saved: Callable[[], None],
+        on_room: Callable[[], None],
         on_cancel: Callable[[], None],
         on_error: Callable[[Exception], None],
     ) -> None:
         def keep_saving() -> None:
             try:
-                self._keep_saving(live, on_saved, on_cancel)
+                self._keep_saving(live, on_room, on_cancel)
             except Exception as error:
                 on_error(error)
 
@@ -108,7 +108,7 @@ class SavingJournal(Journal):
     def _keep_saving(
         self,
         live: Callable[[], list["Call"]],
-        on_saved: Callable[[], None],
+        on_room: Callable[[], None],
         on_cancel: Callable[[], None],
     ) -> None:
         heartbeat_seconds = self._store.owners.stale_after / 6
@@ -131,9 +131,9 @@ class SavingJournal(Journal):
             if due or running is not None:
                 commit = self._gather()
                 commit.running = running
+                on_room()  # so that calls go on while these are written
                 self._save(commit)
                 saved_at = now
-                on_saved()
             else:
                 self._stopping.wait(COMMIT_SECONDS)
 

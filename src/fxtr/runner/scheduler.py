@@ -148,7 +148,7 @@ class Scheduler:
                 self.abort(call)
             for gatherer in self._gatherers.values():
                 gatherer.halt()
-        elif not self._journal.congested:  # else the next commit wakes us
+        elif not self._journal.congested:  # else the journal wakes us when it has room
             # Those that started something go last next time, so none keeps the slots to itself.
             self._starters = sorted(self._starters, key=lambda start: start())
 

@@ -80,7 +80,9 @@ class StepNode(MappedNode):
         """Make calls that the cache cannot answer, except conflicts that would cost too much."""
         history = self.task.site.history
         newest = history.newest(wanted.keys()) if history else []
-        replaced = {position: old for position, old in enumerate(newest) if old}
+        replaced = {
+            i: self.task.closest(old, wanted.requests[i]) for i, old in enumerate(newest) if old
+        }
         if self.run.forecast is not None:
             self.run.forecast.note_missing(wanted, replaced)
         if replaced and not self._may_rerun(replaced):
@@ -111,7 +113,7 @@ class StepNode(MappedNode):
         if self.mapped.prefix is None:
             texts = self._own_keys.texts
             keys = [key for sibling in self.owner.siblings for key in join_keys(sibling, texts)]
-        current = self.task.reusable_keys()
+        current = self.task.reusable_by_key()
         others = self.task.site.history.newest([key for key in keys if key not in current])
         return list(filter(None, others))
 

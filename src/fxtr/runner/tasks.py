@@ -1,11 +1,12 @@
 """A step as one node of a job uses it: worked out once, however many calls share it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from fxtr.experiment.steps import Step
 from fxtr.experiment.wiring import Wiring
 from fxtr.runner.conversion import Caller
+from fxtr.runner.history import Earlier
 from fxtr.runner.tally import Tally
 from fxtr.store.records import Recipe
 
@@ -27,6 +28,7 @@ class Task:
     caller: Caller
     executor: "Executor"
     lane: "Lane"
+    _by_key: tuple[int, dict[bytes, int]] = field(default_factory=lambda: (0, {}))
 
     def accepts(self, recipe: Recipe) -> bool:
         return recipe.identity == self.recipe.identity or recipe.identity in self.equivalents
@@ -35,5 +37,17 @@ class Task:
         """The numbers of the cache entries that it accepts, by request."""
         return self.site.history.reusable(self.recipe.identity, self.equivalents)
 
-    def reusable_keys(self) -> set[bytes]:
-        return {request.partition(b"\0")[0] for request in self.reusable()}
+    def reusable_by_key(self) -> dict[bytes, int]:
+        """For each key, the last of those entries."""
+        reusable = self.reusable()
+        if self._by_key[0] != len(reusable):
+            pairs = ((request.partition(b"\0")[0], number) for request, number in reusable.items())
+            self._by_key = len(reusable), dict(pairs)
+        return self._by_key[1]
+
+    def closest(self, newest: Earlier, request: bytes) -> Earlier:
+        """The saved call to compare a new one with. After going back, it is not the newest."""
+        if newest.request == request or self.accepts(newest.recipe):
+            return newest
+        number = self.reusable_by_key().get(request.partition(b"\0")[0])
+        return newest if number is None else self.site.history.entry(number)

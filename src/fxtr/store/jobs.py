@@ -1,7 +1,10 @@
 """Jobs, and each job's own record of its graph and results."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
 
+from fxtr.entity_defns.array import Array
+from fxtr.entity_defns.codec import encode_entity
 from fxtr.store.database import Database, Row, Session, StoreError
 from fxtr.store.objects import save_objects
 from fxtr.store.owners import Owner, Owners
@@ -34,11 +37,14 @@ class Jobs:
         self._database = database
         self._owners = owners
 
-    def create(self, id: str, spec: JobSpec, inputs: Mapping[bytes, bytes]) -> Owner:
-        """Save a job with its encoded inputs, and take it."""
+    def create(self, id: str, spec: JobSpec, inputs: Iterable[Array[Any]]) -> Owner:
+        """Save a job with those of its inputs that are not stored yet, and take it."""
+        arrays = {array.entity_id.raw: array for array in inputs}
 
         def work(session: Session) -> None:
-            save_objects(session, inputs)
+            stored = session.for_each("SELECT id FROM objects WHERE id IN ({})", arrays)
+            new = arrays.keys() - {raw for (raw,) in stored}
+            save_objects(session, {raw: encode_entity(arrays[raw]) for raw in new})
             row = (id, 1, 0, pack(spec))
             session.insert("jobs (id, attempt, cancelled, spec)", [row], "ON CONFLICT DO NOTHING")
 

@@ -17,6 +17,8 @@ from fxtr.store.database import BUSY_SECONDS, Database, Row, Session, StoreError
 
 T = TypeVar("T")
 
+_PAGE_BYTES = 16384  # holds a few transcripts, which in smaller pages take several writes each
+_LOG_PAGES = 400  # copying a longer log into the file would hold commits up
 _TURN_SECONDS = 0.01
 _QUIET_TRIES = 500
 _NETWORK_FILE_SYSTEM = re.compile(
@@ -100,6 +102,8 @@ class SQLite(Database):
         connection = self._open_to_read() if self._read_only else apsw.Connection(str(self.path))
         connection.set_busy_handler(self._wait_for_turn)
         if not self._read_only:
+            connection.pragma("page_size", _PAGE_BYTES)  # it takes effect in a new store only
+            connection.pragma("wal_autocheckpoint", _LOG_PAGES)
             self._choose_journal(connection)
             connection.pragma("synchronous", "extra")
         return _SQLiteSession(connection)

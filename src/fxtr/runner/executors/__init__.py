@@ -5,6 +5,7 @@
 gets there by `shipping`, large inputs by `cargo`, and `worker` is the other end.
 """
 
+import os
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Protocol
 
@@ -61,6 +62,10 @@ class Executors:
         if key not in self._pools:
             host: Host
             if name == "process":
+                if os.name != "posix":
+                    raise ValueError(
+                        'executor="process" needs Linux or macOS. Use "thread" or "ray", or WSL.'
+                    )
                 from fxtr.runner.executors.processes import ProcessHost
 
                 host = ProcessHost()

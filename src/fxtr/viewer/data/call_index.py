@@ -1,7 +1,7 @@
 """All the calls of one step as columns, so that any one of a million is found at once."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
@@ -54,7 +54,8 @@ class CallIndex:
         """These calls alone, in the form that the project's readers take."""
         columns = [column.take(positions).to_pylist() for column in self._keys]
         keys = key_texts(zip(*columns, strict=True) if columns else [()] * len(positions))
-        return _SomeCalls(self._store, zip(keys, self._numbers[positions].tolist(), strict=True))
+        numbers = self._numbers[positions].tolist()
+        return RecordedCalls(self._store, dict(zip(keys, numbers, strict=True)))
 
     def array(self) -> Array[Any]:
         """What `Job.array` gives for a step that returns one value a call."""
@@ -80,14 +81,6 @@ class CallIndex:
         places = starts[np.searchsorted(ids, numbers >> ROW_BITS)] + (numbers & ROW_MASK)
         whole = pa.concat_arrays(parts or [pa.array([], kind)])
         return whole.take(pa.array(places, mask=self.failed[rows]))
-
-
-class _SomeCalls(RecordedCalls):
-    def __init__(self, store: Store, numbers: Iterable[tuple[bytes, int]]) -> None:
-        self.numbers = dict(numbers)
-        self.batches = store.cache.batches({n >> ROW_BITS for n in self.numbers.values()})
-        self._cache = store.cache
-        self._entries = {}
 
 
 def _key_columns(records: Sequence[Record], kinds: Sequence[pa.DataType]) -> list[pa.Array]:
