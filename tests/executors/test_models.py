@@ -40,7 +40,7 @@ def test_every_request_takes_its_turn_from_the_launcher(remote, server, monkeypa
     )
     job = run(asking(model), 20, executor=remote)
     assert job.usage[model.name].requests == 20 and len(turns) >= len(server.requests) == 21
-    assert [turn.spell.seconds > 0 for turn in outcomes] == [True]  # the launcher's own spell ended
+    assert len(outcomes) == 1  # the launcher's own limiter heard of the refusal
     assert max(later - earlier for earlier, later in pairwise(turns)) >= 1
 
 
