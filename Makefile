@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # These need a server or another environment; .ci/run provides them.
 WITHOUT_SERVERS := not postgres and not ray and not browser and not real_model and not behaviors
+# Tests start hundreds of processes, which would each compile their libraries afresh.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test check bench
 
