@@ -45,7 +45,7 @@ def short_file(namespace: Namespace) -> str:
     if file := file_of(namespace):
         path = Path(file)
         return f"{path.parent.name}/{path.name}" if path.stem == "__init__" else path.name
-    return "the notebook" if "get_ipython" in namespace else "the session"
+    return "the notebook" if "get_ipython" in namespace else "the interpreter"
 
 
 def public_name(module: str, name: str) -> str:

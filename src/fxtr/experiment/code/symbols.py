@@ -81,7 +81,7 @@ class _Walk:
         self._reads_docstrings = False
 
     def identity(self, step: object, innermost: list[FunctionType]) -> CodeIdentity:
-        root = _Node(step, "step", "step", "the session")
+        root = _Node(step, "step", "step", "the interpreter")
         for function in innermost:
             self._position(function, root)
         self._position(step if self._symbol_name(step) else Variable(step, "step", step, {}), root)
