@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 # These need a server or another environment; .ci/run provides them.
-WITHOUT_SERVERS := not postgres and not ray and not browser and not real_model and not behaviors
+WITHOUT_SERVERS := not postgres and not ray and not browser and not real_model and not newer_python
 # Tests start hundreds of processes, which would each compile their libraries afresh.
 unexport PYTHONDONTWRITEBYTECODE
 

@@ -15,7 +15,6 @@ STORE_VARIABLES = ("FXTR_DATABASE_URL", "FXTR_DATABASE_SCHEMA")
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "sqlite_only: gets SQLite whatever FXTR_TEST_STORE says")
     if os.environ.get("FXTR_TEST_STORE", "") not in ("", "sqlite", "postgres"):
         raise pytest.UsageError("FXTR_TEST_STORE is sqlite or postgres.")
     if ON_POSTGRES and not POSTGRES_URL:

@@ -8,7 +8,7 @@ import fxtr
 from fxtr.project.running import open_local_client
 from tests.llm.server import Say
 
-pytestmark = pytest.mark.behaviors
+pytestmark = pytest.mark.newer_python
 
 
 def test_its_types_store_and_load(tmp_path):

@@ -246,7 +246,7 @@ ALIASES = """
 """
 
 
-@pytest.mark.skipif(sys.version_info < (3, 12), reason="the `type` statement is new in 3.12")
+@pytest.mark.newer_python
 def test_type_statements(monkeypatch):
     module = types.ModuleType("aliases")
     monkeypatch.setitem(sys.modules, "aliases", module)
