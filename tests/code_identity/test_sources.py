@@ -38,7 +38,7 @@ def test_location_hash_seed_and_way_of_starting_cost_nothing(project):
 
 def test_every_python_gives_the_same_digest(project):
     identity = project.identify((Path(__file__).parent / "golden.py").read_text(encoding="utf-8"))
-    assert identity.digest == "e3f4ced84b49408a4c052c39516b90fbb087d209c8cdf53447c792a32eba8cc4"
+    assert identity.digest == "288d312e89adfb73b7311f71f393f74888b7ab2c08f7c505a1391c3b8d043e85"
 
 
 def files(number):

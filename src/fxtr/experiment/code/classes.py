@@ -47,6 +47,14 @@ def description(cls: type) -> object:
     return None if is_generated else doc
 
 
+def essence(cls: type) -> object:
+    """What a class shares with its twin: `slots=True` makes a dataclass a second time.
+
+    Whether `super()` in its methods leads to the first or the second depends on the Python.
+    """
+    return class_body(cls).get("__dataclass_fields__", cls)
+
+
 def _is_method(value: object) -> bool:
     return is_exactly(layers(value)[-1], FunctionType, property)
 

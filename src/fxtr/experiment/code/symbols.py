@@ -123,7 +123,11 @@ class _Walk:
 
     def _position(self, target: Any, referrer: _Node) -> int:
         is_variable = type(target) is Variable
-        marker = (id(target.holder), target.name, target.hops) if is_variable else id(target)
+        marker: object = id(target)
+        if is_variable:
+            marker = id(target.holder), target.name, target.hops
+        elif is_a(target, type):
+            marker = id(classes.essence(target)), name_of(target)
         if marker not in self._positions:
             self._positions[marker] = len(self._nodes)
             name = _display_name(target, referrer.name)
