@@ -8,9 +8,9 @@ from pathlib import Path
 from fxtr.cli.clients import Halting, Order, without_new_store
 from fxtr.cli.exits import Mistake
 from fxtr.cli.output import present
-from fxtr.cli.scripts import MakeClient, StopScript, choose_workflow, execute, launching_with
+from fxtr.cli.scripts import StopScript, choose_workflow, execute, launching_with
 from fxtr.experiment.workflows import WORKFLOWS, Workflow
-from fxtr.project.running import block_on, follow
+from fxtr.project.running import MakeClient, block_on, follow
 from fxtr.project.settings import Project
 
 

@@ -23,7 +23,7 @@ from fxtr.project.summaries import printable, text_table
 from fxtr.runner.reasons import counted
 
 ROWS_AT_ONCE = 10_000
-_NARROWEST_CELL = 16
+_NARROWEST_CELL = 10
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7e]+")
 _encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
 

@@ -2,7 +2,7 @@
 
 import importlib.util
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
@@ -11,11 +11,7 @@ from types import ModuleType
 from fxtr.cli.exits import Mistake
 from fxtr.cli.mistakes import users_code
 from fxtr.experiment.workflows import WORKFLOWS, Workflow
-from fxtr.project import running
-from fxtr.project.client import ProjectClient
-from fxtr.project.settings import Project
-
-MakeClient = Callable[[Project, int | None], ProjectClient]
+from fxtr.project.running import MakeClient, using_clients
 
 
 class StopScript(BaseException):
@@ -25,15 +21,11 @@ class StopScript(BaseException):
 @contextmanager
 def launching_with(make_client: MakeClient) -> Iterator[None]:
     """Run the user's code, up to its end or to a client that raises StopScript."""
-    usual, running.make_client = running.make_client, make_client
-    try:
-        with users_code():
-            try:
-                yield
-            except* StopScript:
-                pass
-    finally:
-        running.make_client = usual
+    with using_clients(make_client), users_code():
+        try:
+            yield
+        except* StopScript:
+            pass
 
 
 def execute(

@@ -4,9 +4,9 @@ import asyncio
 import contextvars
 import sys
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from typing import Any, TypeVar, Unpack
 
 from fxtr.entity_defns.array import Array
@@ -31,8 +31,18 @@ OnResult = Callable[[EntityStorage, Array[Any]], Awaitable[object]]
 
 _EXPLAINED = (ProjectClientError, SignatureError, StoreError)  # our frames would add nothing
 
-# The command line runs a user's script with a client of its own, to plan or adjust the launches.
-make_client: Callable[[Project, int | None], ProjectClient] = ProjectClient
+MakeClient = Callable[[Project, int | None], ProjectClient]
+_client_makers: list[MakeClient] = [ProjectClient]
+
+
+@contextmanager
+def using_clients(make_client: MakeClient) -> Iterator[None]:
+    """Have code in any thread launch through a client that adjusts, plans or refuses."""
+    _client_makers.append(make_client)
+    try:
+        yield
+    finally:
+        _client_makers.pop()
 
 
 @asynccontextmanager
@@ -40,7 +50,7 @@ async def open_local_client(
     anchor: PathLike | None = None, *, max_concurrency: int | None = None
 ) -> AsyncIterator[ProjectClient]:
     """A client for the project that holds the path `anchor`."""
-    client = make_client(Project.find(anchor), max_concurrency)
+    client = _client_makers[-1](Project.find(anchor), max_concurrency)
     try:
         yield client
     finally:

@@ -6,6 +6,7 @@ import re
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import NoReturn
 
 from starlette.applications import Starlette
 from starlette.background import BackgroundTask
@@ -19,6 +20,7 @@ from fxtr.core.secrets import redact
 from fxtr.entity_defns.array import ArrayError
 from fxtr.entity_defns.chart_files import write_chart
 from fxtr.project.errors import ProjectClientError
+from fxtr.project.running import using_clients
 from fxtr.project.settings import Project
 from fxtr.runner.failures import describe
 from fxtr.store.records import Failure
@@ -58,10 +60,17 @@ _PAGES: dict[str, Handler] = {
 def import_views(project: Project) -> Failure | None:
     """Import the project's modules. One that is broken costs only its views."""
     try:
-        project.import_modules()
+        with using_clients(_refuse_launch):
+            project.import_modules()
     except (Exception, SystemExit) as error:
         return describe(error)
     return None
+
+
+def _refuse_launch(*_: object) -> NoReturn:
+    raise ProjectClientError(
+        "The viewer starts no job. Put this launch under `if __name__ == '__main__':`."
+    )
 
 
 class Viewer:

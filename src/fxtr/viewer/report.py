@@ -9,6 +9,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from fxtr.core.atomic_files import replacing
 from fxtr.project.errors import ProjectClientError
 from fxtr.project.jobs import Job
 from fxtr.project.settings import Project
@@ -54,7 +55,8 @@ def write_report(project: Project, job: Job, path: str | os.PathLike[str]) -> No
     target = Path(path).expanduser()
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_text(html, "utf-8")
+        with replacing(target) as partial:
+            partial.write_text(html, "utf-8")
     except OSError as error:
         raise ProjectClientError(
             f"The report cannot be written to {target}: {error.strerror}. Choose another path."
