@@ -136,12 +136,7 @@ def _differ(old: pa.Array, new: pa.Array) -> Any:
 def _named_nodes(job: Job) -> dict[str, Node]:
     """Queries are numbered as they come, so theirs are not names that two jobs share."""
     nodes = job.nodes()
-    named = {
-        node.path: node
-        for node in nodes[1:]
-        if node.info.kind in ("step", "workflow", "source")
-        or (node.info.kind == "input" and node.parent is nodes[0])
-    }
+    named = {node.path: node for node in nodes if node.is_named}
     return named | {unused_name(root.name, set(named)): root for root in nodes[:1]}
 
 

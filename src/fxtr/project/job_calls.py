@@ -12,7 +12,7 @@ from fxtr.project.job_nodes import Node
 from fxtr.runner.cells import cell_array
 from fxtr.runner.history import differences, overlapping, read_entry
 from fxtr.store.calls import RecordedCalls
-from fxtr.store.records import ROW_BITS, Batch, CallNotes, Failure, Recipe
+from fxtr.store.records import ROW_BITS, Batch, CallNotes, Failure, Recipe, key_of
 from fxtr.store.store import Store
 
 
@@ -47,7 +47,7 @@ def read_call(store: Store, node: Node, recorded: RecordedCalls, key: bytes) -> 
     return CallRecord(
         node=node,
         key=parse_keys([key])[0],
-        address=Address(batch.site, request.partition(b"\0")[0]),
+        address=Address(batch.site, key_of(request)),
         request=request,
         result=None if batch.failed else cell_array(output, cell, store.objects),
         failure=read_failure(cell) if batch.failed else None,

@@ -31,6 +31,15 @@ class Node:
         return self.path or RESULT
 
     @property
+    def is_named(self) -> bool:
+        """Whether the user named it. A child's inputs do not count: they are its parent's nodes."""
+        if self.parent is None:
+            return False
+        if self.info.kind == "input":
+            return self.parent.parent is None
+        return self.info.kind in ("step", "workflow", "source")
+
+    @property
     def dims(self) -> tuple[Dim, ...]:
         return self.type.dims if self.type else ()
 

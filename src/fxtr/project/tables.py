@@ -53,13 +53,9 @@ def default_nodes(job: Job) -> list[Node]:
 
 def _is_original(node: Node, kinds: Mapping[str, str]) -> bool:
     """Whether the user named the node, and no other named node has the same values."""
-    if node.parent is None:
-        return False
-    if node.info.kind == "workflow":
+    if node.is_named and node.info.kind == "workflow":
         return kinds.get(node.progress.result or "") not in ("step", "workflow", None)
-    return node.info.kind in ("step", "source") or (
-        node.info.kind == "input" and node.parent.parent is None
-    )
+    return node.is_named
 
 
 def columns_of(nodes: Sequence[Node]) -> list[Column]:

@@ -8,7 +8,7 @@ from fxtr.experiment.wiring import Wiring
 from fxtr.runner.conversion import Caller
 from fxtr.runner.history import Earlier
 from fxtr.runner.tally import Tally
-from fxtr.store.records import Recipe
+from fxtr.store.records import Recipe, key_of
 
 if TYPE_CHECKING:
     from fxtr.runner.executors import Executor
@@ -41,7 +41,7 @@ class Task:
         """For each key, the last of those entries."""
         reusable = self.reusable()
         if self._by_key[0] != len(reusable):
-            pairs = ((request.partition(b"\0")[0], number) for request, number in reusable.items())
+            pairs = ((key_of(request), number) for request, number in reusable.items())
             self._by_key = len(reusable), dict(pairs)
         return self._by_key[1]
 
@@ -49,5 +49,5 @@ class Task:
         """The saved call to compare a new one with. After going back, it is not the newest."""
         if newest.request == request or self.accepts(newest.recipe):
             return newest
-        number = self.reusable_by_key().get(request.partition(b"\0")[0])
+        number = self.reusable_by_key().get(key_of(request))
         return newest if number is None else self.site.history.entry(number)

@@ -78,6 +78,10 @@ class Recipe(Struct, frozen=True):
     code: CodeIdentity
 
 
+def key_of(request: bytes) -> bytes:
+    return request.partition(b"\0")[0]
+
+
 class Entries(Struct, array_like=True):
     """Calls, in columns. A request is a call's key, a NUL, then a token for each argument."""
 
@@ -87,7 +91,7 @@ class Entries(Struct, array_like=True):
     notes: dict[int, CallNotes]
 
     def keys(self) -> list[bytes]:
-        return [request.partition(b"\0")[0] for request in self.requests]
+        return list(map(key_of, self.requests))
 
     def only(self, rows: Sequence[int]) -> "Entries":
         return Entries(

@@ -46,13 +46,7 @@ class Snapshot(Job):
         return [node for node in self.nodes() if node.info.kind == "step"]
 
     def named_nodes(self) -> list[Node]:
-        """Those that the user named, except a child's inputs, which are its parent's nodes."""
-        return [
-            node
-            for node in self.nodes()[1:]
-            if node.info.kind in ("step", "workflow", "source")
-            or (node.info.kind == "input" and node.parent is self.nodes()[0])
-        ]
+        return [node for node in self.nodes() if node.is_named]
 
     def remember(self, what: Hashable, compute: Callable[[], T]) -> T:
         """Something worked out from the job, kept for as long as the job stays as it is."""
