@@ -1,8 +1,10 @@
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,8 +14,8 @@ import pytest
 import fxtr
 from fxtr.project.archives import import_job
 from fxtr.store.database import StoreError
+from fxtr.store.drives import LAPSE_SECONDS, Drive, drive_of
 from fxtr.store.garbage import collect_garbage
-from fxtr.store.sqlite import is_on_network
 from tests.store import study
 
 pytestmark = pytest.mark.sqlite_only
@@ -103,15 +105,48 @@ def test_a_read_only_store_can_be_read():
     assert done.stdout == "4\n" and "is read-only" in done.stderr, done.stderr
 
 
-def mount(monkeypatch, *mounts):
-    listed = [SimpleNamespace(mountpoint=str(point), fstype=kind) for point, kind in mounts]
+def mount(monkeypatch, *mounts, opts="rw,local_lock=none"):
+    listed = [SimpleNamespace(mountpoint=point, fstype=kind, opts=opts) for point, kind in mounts]
     monkeypatch.setattr(psutil, "disk_partitions", lambda all: listed)
 
 
 def test_the_nearest_and_latest_mount_decides(monkeypatch):
     mount(monkeypatch, ("/", "ext4"), ("/lab", "autofs"), ("/lab", "nfs4"), ("/lab/ssd", "xfs"))
     places = ["/lab/x", "/lab/ssd/x", "/laboratory"]
-    assert [is_on_network(Path(place)) for place in places] == [True, False, False]
+    assert [drive_of(Path(place)) for place in places] == [Drive.NETWORK, Drive.LOCAL, Drive.LOCAL]
+
+
+@pytest.mark.parametrize(
+    ("kind", "opts"), [("nfs", "rw,nolock"), ("lustre", "localflock"), ("fuse.sshfs", "rw")]
+)
+def test_a_drive_without_locks_serves_one_host_at_a_time(new_project, monkeypatch, kind, opts):
+    def open_on(host):
+        monkeypatch.setattr(socket, "gethostname", lambda: host)
+        return project.open_store()
+
+    project = new_project()
+    mount(monkeypatch, ("/", kind), opts=opts)
+    first, second = open_on("login1"), open_on("login1")
+    job = study.run(project.directory)
+    first.close()
+    with pytest.raises(StoreError, match="in use on login1"):
+        open_on("node7")
+    second.close()
+    assert [row.id for row in open_on("node7").jobs.find()] == [job.job_id]
+
+
+def test_a_silent_host_loses_its_lease_and_cannot_come_back(new_project, monkeypatch):
+    project = new_project()
+    mount(monkeypatch, ("/", "nfs"), opts="nolock")
+    sleeper = project.open_store()
+    [marker] = (project.home / "hosts").iterdir()
+    os.utime(marker, (0, time.time() - LAPSE_SECONDS - 1))
+    monkeypatch.setattr(socket, "gethostname", lambda: "node7")
+    successor = project.open_store()
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + LAPSE_SECONDS)
+    with pytest.raises(StoreError, match="in use on node7"):
+        sleeper.jobs.find()
+    assert successor.jobs.find() == []
 
 
 def test_a_store_once_seen_on_a_network_never_uses_a_shared_log(new_project, monkeypatch):

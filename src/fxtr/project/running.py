@@ -137,18 +137,26 @@ def launch_cli(
 
 def block_on(work: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine to its end, even where an event loop is running already, as in a notebook."""
+    results: list[T] = []
+
+    # Python 3.11's asyncio.run takes the repr of what its task returns, which would read the job.
+    async def keep_result() -> None:
+        results.append(await work)
+
+    run = asyncio.run if asyncio._get_running_loop() is None else _run_aside
     try:
-        return asyncio.run(work) if asyncio._get_running_loop() is None else _run_aside(work)
+        run(keep_result())
     except _EXPLAINED as error:
         raise error.with_traceback(None) from None
+    return results[0]
 
 
-def _run_aside(work: Coroutine[Any, Any, T]) -> T:
+def _run_aside(work: Coroutine[Any, Any, None]) -> None:
     with stopping_on_signals(), ThreadPoolExecutor(1, "fxtr-job") as pool:
         future = pool.submit(contextvars.copy_context().run, asyncio.run, work)
         while not wait([future], timeout=0.1).done:  # an endless wait would hold signals back
             pass
-        return future.result()
+        future.result()
 
 
 def _introduce(project: Project, job: Job, open_browser: bool) -> None:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,9 +10,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import apsw
-import psutil
 
 from fxtr.store.database import BUSY_SECONDS, Database, Row, Session, StoreError
+from fxtr.store.drives import Drive, HostLease, drive_of
 
 T = TypeVar("T")
 
@@ -21,19 +20,18 @@ _PAGE_BYTES = 16384  # holds a few transcripts, which in smaller pages take seve
 _LOG_PAGES = 400  # copying a longer log into the file would hold commits up
 _TURN_SECONDS = 0.01
 _QUIET_TRIES = 500
-_NETWORK_FILE_SYSTEM = re.compile(
-    r"nfs|cifs|smb|afs|9p|ceph|lustre|gpfs|beegfs|glusterfs|wekafs|panfs|virtiofs|vboxsf|ocfs2|gfs2"
-    r"|afpfs|webdav|macfuse|fuse(?!blk)"
-)
 
 log = logging.getLogger("fxtr")
 
 
 class _SQLiteSession(Session):
-    def __init__(self, connection: apsw.Connection) -> None:
+    def __init__(self, connection: apsw.Connection, lease: HostLease | None) -> None:
         self.connection = connection
+        self._lease = lease
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        if self._lease is not None:
+            self._lease.renew()
         return self.connection.execute(sql, parameters).fetchall()
 
 
@@ -49,10 +47,13 @@ class SQLite(Database):
             "blob": "BLOB",
             "float": "REAL",
         }
-        self._on_network = is_on_network(path)
+        drive = drive_of(path)
+        self._on_network = drive is not Drive.LOCAL
         self._read_only = path.exists() and not all(
             os.access(each, os.W_OK) for each in (path, path.parent)
         )
+        needs_lease = drive is Drive.NETWORK_WITHOUT_LOCKS and not self._read_only
+        self._lease = HostLease(path.with_name("hosts")) if needs_lease else None
         self._idle: list[_SQLiteSession] = []
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
@@ -67,7 +68,7 @@ class SQLite(Database):
                 session.execute("COMMIT")
             finally:
                 if session.connection.in_transaction:
-                    session.execute("ROLLBACK")
+                    session.connection.execute("ROLLBACK")
             return result
 
     def has_table(self, session: Session, name: str) -> bool:
@@ -80,6 +81,8 @@ class SQLite(Database):
         with suppress(IndexError):
             while True:
                 self._idle.pop().connection.close()
+        if self._lease is not None:
+            self._lease.release()
 
     @contextmanager
     def _session(self) -> Iterator[_SQLiteSession]:
@@ -91,7 +94,7 @@ class SQLite(Database):
             try:
                 yield session
             finally:
-                if self._read_only:  # its owner may start writing, which it would not notice
+                if self._read_only or self._lease:  # it would not notice what others then write
                     session.connection.close()
                 else:
                     self._idle.append(session)
@@ -99,6 +102,8 @@ class SQLite(Database):
             raise StoreError(f"The store {self.path} {_explain(error)}") from error
 
     def _connect(self) -> _SQLiteSession:
+        if self._lease is not None:
+            self._lease.renew()
         connection = self._open_to_read() if self._read_only else apsw.Connection(str(self.path))
         connection.set_busy_handler(self._wait_for_turn)
         if not self._read_only:
@@ -106,7 +111,7 @@ class SQLite(Database):
             connection.pragma("wal_autocheckpoint", _LOG_PAGES)
             self._choose_journal(connection)
             connection.pragma("synchronous", "extra")
-        return _SQLiteSession(connection)
+        return _SQLiteSession(connection, self._lease)
 
     def _wait_for_turn(self, tries: int) -> bool:
         """Whether to try again. SQLite's own waiting would be silent, and deaf to Ctrl-C."""
@@ -134,16 +139,6 @@ class SQLite(Database):
             except apsw.BusyError:  # changing the mode ignores the busy handler
                 if not self._wait_for_turn(next(tries)):
                     raise
-
-
-def is_on_network(path: Path) -> bool:
-    real = path.resolve()  # which on Windows turns a mapped drive into its share
-    if real.drive.startswith("\\\\"):
-        return True
-    mounts = [m for m in psutil.disk_partitions(all=True) if real.is_relative_to(m.mountpoint)]
-    # Of mounts at one point, the last hides the others.
-    nearest = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
-    return nearest is not None and _NETWORK_FILE_SYSTEM.match(nearest.fstype) is not None
 
 
 def _explain(error: apsw.Error) -> str:
