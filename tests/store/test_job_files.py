@@ -131,6 +131,15 @@ def test_a_failed_export_leaves_the_old_file(exported, monkeypatch):
         export_job(job, path.parent)
 
 
+def test_an_export_replaces_only_a_job_file(exported):
+    job, path = exported
+    export_job(job, path)
+    path.write_text("id,question\n")
+    with pytest.raises(ProjectClientError, match="is not a job file"):
+        export_job(job, path)
+    assert path.read_text() == "id,question\n"
+
+
 def test_parts_that_do_not_belong_together_are_refused(exported, new_project):
     path, store = exported[1], new_project().open_store()
     parts = read_parts(path)

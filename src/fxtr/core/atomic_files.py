@@ -1,5 +1,6 @@
 """Writing a file so that it appears whole or not at all."""
 
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +14,8 @@ def replacing(target: Path) -> Iterator[Path]:
     partial = real.with_name(f".{uuid.uuid4().hex}{real.suffix.lower()}")
     try:
         yield partial
+        with partial.open("ab") as file:  # or a power cut could leave neither version
+            os.fsync(file.fileno())
         if real.exists():
             partial.chmod(real.stat().st_mode)
         partial.replace(real)

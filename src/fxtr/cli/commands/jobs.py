@@ -110,7 +110,7 @@ def cancel(job: JobName) -> None:
 def delete(
     jobs: Annotated[list[str], typer.Argument(metavar="JOB", help="The jobs to delete.")],
 ) -> None:
-    """Delete jobs. Their calls stay in the cache.
+    """Delete jobs. The cache keeps the calls that it has.
 
     \b
     fxtr jobs delete 3f2a 91bc
@@ -122,7 +122,7 @@ def delete(
     store = existing_store()
     ids = list(dict.fromkeys(Job.find(store, name).job_id for name in jobs))
     store.jobs.delete(ids)
-    out(f"Deleted {', '.join(id[:8] for id in ids)}. Finished calls are still in the cache.")
+    out(f"Deleted {', '.join(id[:8] for id in ids)}. The cache is unchanged.")
 
 
 @app.command("export")

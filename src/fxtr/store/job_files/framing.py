@@ -55,8 +55,6 @@ def write_parts(file: BinaryIO, parts: Iterable[Part]) -> None:
         write(FRAME.pack(len(stored), len(data)))
         write(stored)
     file.write(TRAILER.pack(file.tell(), checksum.digest()))
-    file.flush()
-    os.fsync(file.fileno())
 
 
 class Reader:
