@@ -3,6 +3,8 @@
 from collections import Counter
 from typing import Annotated
 
+import pytest
+
 import fxtr
 from fxtr import Array, StepContext, value
 from tests.engine.helpers import by_key, mapping, numbers, stopped, with_client
@@ -99,7 +101,11 @@ def test_a_limit_reaches_replicas_and_dimensions_that_steps_create():
     assert by_key(job.result) == {(0, 0): 1, (1, 0): 2}
 
 
-def test_a_misspelt_limit_does_not_become_a_full_run():
+@pytest.mark.parametrize("cached", [False, True])
+def test_a_misspelt_limit_does_not_become_a_full_run(cached):
+    if cached:
+        fxtr.run(mapping(adding(1, "add")), {"n": numbers(range(9))})
+        CALLS.clear()
     job = stopped(mapping(adding(1, "add")), {"n": numbers(range(9))}, limit={"j": 2})
     assert "limit= names ['j']" in job.reason and not CALLS
     plan = fxtr.plan(mapping(adding(1, "add")), {"n": numbers(range(9))}, limit={"j": 2})

@@ -72,7 +72,7 @@ def read_plan(run: JobRun) -> Plan:
                 cost=found.cost if known else None,
             )
     errors = dict(run.errors)
-    if run.trial.unseen and not errors and any(node.new + node.changed for node in nodes.values()):
+    if run.trial.unseen and not errors:
         message = run.trial.explain_unseen()
         errors[run.spec.root] = Failure("ValueError", message, message)
     return Plan(nodes, errors, all(each.result is not None for each in run.invocations))

@@ -194,11 +194,7 @@ class JobRun:
         for tally in self.tallies:
             tally.progress.running, tally.progress.waiting = 0, {}
             self.journal.touch(tally)
-        if self._root and self._root.result and not self.invocations and not self.errors:
-            outcome = Outcome(time.time(), self.objects.save(self._root.result.array()))
-        else:
-            reason = self.scheduler.halted or why_stuck(list(self.tallies), self.errors, self.guard)
-            outcome = Outcome(time.time(), None, reason, self.errors, not self.scheduler.halted)
+        outcome = self._outcome()
         if self._saving is not None:
             try:
                 self._saving.finish(outcome)
@@ -207,6 +203,14 @@ class JobRun:
             finally:
                 self.store.owners.leave(self._saving.owner)
         return outcome
+
+    def _outcome(self) -> Outcome:
+        if self.invocations or self.errors or not (self._root and self._root.result):
+            reason = self.scheduler.halted or why_stuck(list(self.tallies), self.errors, self.guard)
+            return Outcome(time.time(), None, reason, self.errors, not self.scheduler.halted)
+        if self.trial.unseen:  # the whole must not pass for a trial because it was cached
+            return Outcome(time.time(), None, self.trial.explain_unseen(), exhausted=True)
+        return Outcome(time.time(), self.objects.save(self._root.result.array()))
 
     # What nodes ask of the job.
 
