@@ -1,6 +1,7 @@
 """Rules of the builder beyond the conformance sample."""
 
 import operator
+import re
 import subprocess
 import sys
 from collections import defaultdict
@@ -167,6 +168,16 @@ def test_regular_expressions_and_rounding():
     assert values(column(float, 0.125, 2.0).select(value().round(2))) == [0.12, 2.0]
     with pytest.raises(QueryError):
         texts.select(value().matches("(")).run()
+
+
+@pytest.mark.parametrize("pattern", [r"(\d+)|none", r"(x*)", r"^(é)?\w", r"(?s)(.*)$", r"\b(n)"])
+def test_extract_agrees_with_python(pattern):
+    texts = ["none", "12 and 34", "éa", "", "a\nno"]
+    found = [re.search(pattern, text, re.ASCII) for text in texts]
+    extracted = column(str, *texts).select(value().extract(pattern, 1))
+    assert values(extracted) == [each and each[1] for each in found]
+    with pytest.raises(QueryError, match="group 2"):
+        column(str, *texts).select(value().extract(pattern, 2)).run()
 
 
 def test_arithmetic_on_aggregations():

@@ -166,10 +166,6 @@ def test_flat_tables():
     tables = {"judge/score": pa.table({"model": ["a", "a", "b"], "x": [1, 2, 4]})}
     text = 'SELECT model, max(x) AS x FROM "judge/score" GROUP BY 1 ORDER BY 1 DESC;'
     assert select_from_tables(text, tables).to_pydict() == {"model": ["b", "a"], "x": [4, 2]}
-    assert select_from_tables(text, tables, max_rows=1).to_pylist() == [{"model": "b", "x": 4}]
-    assert len(select_from_tables("FROM range(1000000000000000)", {}, max_rows=3)) == 3
-    with pytest.raises(QueryError, match="too long"):
-        select_from_tables("SELECT max(hash(range)) FROM range(1000000000000000)", {}, timeout=0.1)
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,14 @@ def is_union(annotation: object) -> bool:
     return get_origin(annotation) in (Union, types.UnionType)
 
 
+def optional_of(annotation: object) -> Any | None:
+    """The `X` of `X | None`. None for any other annotation."""
+    members = get_args(annotation)
+    if is_union(annotation) and len(members) == 2 and types.NoneType in members:
+        return members[members[0] is types.NoneType]
+    return None
+
+
 def is_typed_dict(annotation: object) -> bool:
     """True for `typing`'s TypedDicts and for `typing_extensions`' own."""
     return isinstance(annotation, type) and hasattr(annotation, "__required_keys__")

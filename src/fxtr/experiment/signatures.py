@@ -4,9 +4,9 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from types import NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
+from fxtr.entity_defns.annotations import optional_of
 from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.dataclass_entity import DataclassEntity
 from fxtr.entity_defns.schema import (
@@ -187,9 +187,8 @@ def _declared_type(spec: object) -> ArrayType:
 
 def _entity_or_schema(annotation: Any) -> tuple[EntityClass | None, Schema]:
     """An entity class, perhaps nullable, stands for a reference to one."""
-    members = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else [annotation]
-    kind, *others = [member for member in members if member is not NoneType] or [NoneType]
-    if others or not (inspect.isclass(kind) and issubclass(kind, DataclassEntity)):
+    kind = optional_of(annotation) or annotation
+    if not (inspect.isclass(kind) and issubclass(kind, DataclassEntity)):
         return None, as_schema(annotation)
     reference = Ref(getattr(kind, "fxtr_type", None))
-    return kind, Nullable(reference) if NoneType in members else reference
+    return kind, reference if kind is annotation else Nullable(reference)

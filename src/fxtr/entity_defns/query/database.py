@@ -41,9 +41,7 @@ def _connection() -> duckdb.DuckDBPyConnection:
 
 
 @contextmanager
-def session(
-    tables: Mapping[str, pa.Table], timeout: float | None = None
-) -> Iterator[duckdb.DuckDBPyConnection]:
+def session(tables: Mapping[str, pa.Table]) -> Iterator[duckdb.DuckDBPyConnection]:
     """A cursor that alone sees `tables`. DuckDB's errors leave it as `QueryError`."""
     with _opening:
         cursor = _connection().cursor()
@@ -54,15 +52,10 @@ def session(
 
     under_way = interrupters.get([])
     under_way.append(interrupt)
-    timer = threading.Timer(timeout, interrupt) if timeout else None
     try:
         for name, table in tables.items():
             cursor.register(name, table)
-        if timer:
-            timer.start()
         yield cursor
-    except duckdb.InterruptException:
-        raise QueryError("The query ran too long and was stopped.") from None
     except duckdb.Error as error:
         raise QueryError(str(error)) from None
     except RuntimeError as error:
@@ -70,23 +63,15 @@ def session(
             raise KeyboardInterrupt from None
         raise
     finally:
-        if timer:
-            timer.cancel()
         under_way.remove(interrupt)
         cursor.close()
 
 
 def select(
-    text: str,
-    tables: Mapping[str, pa.Table],
-    parameters: Mapping[str, Any] | None = None,
-    *,
-    max_rows: int | None = None,
-    timeout: float | None = None,
+    text: str, tables: Mapping[str, pa.Table], parameters: Mapping[str, Any] | None = None
 ) -> pa.Table:
-    with session(tables, timeout) as cursor:
-        relation = cursor.sql(text, params=parameters or None)
-        return (relation if max_rows is None else relation.limit(max_rows)).to_arrow_table()
+    with session(tables) as cursor:
+        return cursor.sql(text, params=parameters or None).to_arrow_table()
 
 
 def numbered_table(columns: Sequence[pa.Array]) -> pa.Table:

@@ -5,7 +5,6 @@ import enum
 from collections import abc
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import islice
-from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
 from fxtr.core.entities import TAGGED_CLASSES
@@ -65,8 +64,8 @@ def _schema(annotation: Any, enclosing: tuple[type, ...]) -> Schema | None:
     """The schema that holds the values of an entity's field, if any does."""
     annotation = annotations.unwrap(annotation)
     origin, arguments = get_origin(annotation), get_args(annotation)
-    if annotations.is_union(annotation) and len(arguments) == 2 and NoneType in arguments:
-        inner = _schema(arguments[arguments[0] is NoneType], enclosing)
+    if (present := annotations.optional_of(annotation)) is not None:
+        inner = _schema(present, enclosing)
         return inner and Nullable(inner)
     if arguments and (origin in _COLLECTIONS or (origin is tuple and arguments[1:] == (...,))):
         item = _schema(arguments[0], enclosing)

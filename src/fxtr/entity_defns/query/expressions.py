@@ -224,7 +224,7 @@ class Expression:
         return self._call("matches", pattern)
 
     def extract(self, pattern: object, group: int = 0) -> Expression:
-        """A group of a regular expression's first match (0 is all of it), or null with no match."""
+        """A group of a regular expression's first match (0 is all of it); null if unmatched."""
         return self._call("extract", pattern, group)
 
     def split(self, separator: object) -> Expression:

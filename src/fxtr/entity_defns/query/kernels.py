@@ -79,7 +79,7 @@ _SQL = {
     "ends_with": "ends_with({0}, {1})",
     "replace": "replace({0}, {1}, {2})",
     "matches": "regexp_matches({0}, {1})",
-    "extract": "CASE WHEN regexp_matches({0}, {1}) THEN regexp_extract({0}, {1}, {2}) END",
+    "extract": "regexp_extract_all({0}, {1}, {2})[1]",  # regexp_extract gives "" for no match
     "split": "CASE WHEN {1} IS NOT NULL THEN string_split({0}, {1}) END",
     "join": "CASE WHEN len({0}) = list_count({0}) "
     "THEN coalesce(list_aggregate({0}, 'string_agg', {1}), '') END",

@@ -55,23 +55,14 @@ def sql(
     return Query(Plan(stage, type, spelling), sources)
 
 
-def select_from_tables(
-    text: str,
-    tables: Mapping[str, pa.Table],
-    *,
-    max_rows: int | None = None,
-    timeout: float | None = None,
-) -> pa.Table:
-    """Run one SELECT over flat Arrow tables, with the refusals of `sql`, and return its rows.
-
-    At most `max_rows` are returned. Raises `QueryError`, also after `timeout` seconds.
-    """
+def select_from_tables(text: str, tables: Mapping[str, pa.Table]) -> pa.Table:
+    """Run one SELECT over flat Arrow tables, with the refusals of `sql`, and return its rows."""
     from fxtr.entity_defns.query.database import select
     from fxtr.entity_defns.query.sql_guard import check_select
 
     check_distinct("table", tables)
     check_select(text, tables, repeatable=False)
-    return select(text, tables, max_rows=max_rows, timeout=timeout)
+    return select(text, tables)
 
 
 def _plain_parameters(used: set[str], given: Mapping[str, object]) -> dict[str, Any]:

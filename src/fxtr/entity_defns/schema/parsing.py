@@ -4,7 +4,6 @@ import dataclasses
 import json
 import re
 from collections.abc import Mapping, Sequence
-from types import NoneType
 from typing import Any, TypeAlias, TypeVar, get_args, get_origin
 
 from fxtr.core.entities import BoundID
@@ -114,8 +113,8 @@ def _schema(annotation: Any, depth: int) -> Schema:
         return Ref(tag)
     if (origin in (list, Sequence) and arguments) or (origin is tuple and arguments[1:] == (...,)):
         return ListOf(_schema(arguments[0], depth + 1))
-    if annotations.is_union(annotation) and len(arguments) == 2 and NoneType in arguments:
-        return Nullable(_schema(arguments[arguments[0] is NoneType], depth))
+    if (present := annotations.optional_of(annotation)) is not None:
+        return Nullable(_schema(present, depth))
     if annotations.is_typed_dict(annotation):
         return _struct(_typed_dict_fields(annotation), depth)
     if (aliased := annotations.alias_value(annotation)) is not None:
