@@ -133,6 +133,10 @@ def test_inputs_are_read_by_their_declared_types(shell):
     assert [read("anything", text) for text in ["0.5", "true", "small"]] == [0.5, True, "small"]
     assert list(read("heats", "[0, 0.5]").items()) == [(("0",), 0.0), (("0.5",), 0.5)]
     assert list(read("heats", '{"hot": 1}').items()) == [(("hot",), 1.0)]
+    assert read("anything:heat", "[0, 0.5]") == read("heats", "[0, 0.5]")
+    assert list(read("anything:n", "[2, 1]").items()) == [((1,), 1), ((2,), 2)]
+    sizes = fxtr.Array.from_items([], ("[n: int]", str))
+    assert list(read("anything", '{"7": "a"}', anything=sizes).items()) == [((7,), "a")]
 
     shell.write("rows.csv", "id,text\n1,x")
     assert read("anything:id", "rows.csv")[1] == {"text": "x"}

@@ -11,12 +11,11 @@ from fxtr.entity_defns.array import Array, ArrayError
 from fxtr.entity_defns.array.flat import flat_schemas
 from fxtr.entity_defns.files import read
 from fxtr.entity_defns.schema import ArrayType
+from fxtr.entity_defns.tabular.assembly import DEFAULT_KEY
 from fxtr.project import project_arrays
 from fxtr.project.errors import NoStoreError
 from fxtr.runner.reasons import counted
 from fxtr.store.store import Store
-
-_CONTENT_KEY = "row"  # the dimension that `read` adds when it is given none
 
 
 def import_file(
@@ -56,13 +55,13 @@ def _read_like(
     type: ArrayType, file: Path, dims: list[str] | None, layout: Mapping[str, Any]
 ) -> Array[Any]:
     """With the array's type if the file has just its columns, so that IDs such as 1 stay text."""
-    if dims is None and type.names != (_CONTENT_KEY,):
+    if dims is None and type.names != (DEFAULT_KEY,):
         dims = list(type.names)
     rows = read(file, dims=dims, **layout)
     same_columns = flat_schemas(rows.type).keys() == flat_schemas(type).keys()
     if rows.type != type and rows.type.names == type.names and same_columns:
         with suppress(ArrayError):
-            return read(file, type, content_key=None if dims else _CONTENT_KEY, **layout)
+            return read(file, type, content_key=None if dims else DEFAULT_KEY, **layout)
     return rows
 
 

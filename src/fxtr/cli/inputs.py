@@ -2,18 +2,18 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from fxtr.cli.exits import Mistake
 from fxtr.entity_defns.array import Array, ArrayError
-from fxtr.entity_defns.schema import STR, ArrayType, Struct, non_null
+from fxtr.entity_defns.errors import reporting
+from fxtr.entity_defns.files import is_data_file, read
+from fxtr.entity_defns.files.numbers import is_plain_int
+from fxtr.entity_defns.schema import STR, ArrayType, Dim, Struct, infer_schema, non_null
 from fxtr.experiment.workflows import Workflow
 from fxtr.project import project_arrays
 from fxtr.project.errors import ProjectClientError
 from fxtr.store.store import Store
-
-_FILE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".gz")
 
 
 def assignments(texts: Sequence[str], option: str, example: str) -> dict[str, str]:
@@ -72,29 +72,23 @@ def _read(text: str, type: ArrayType | None, store: Store) -> object:
     if type is not None and not type.dims and non_null(type.schema) == STR:
         value = _json_or_text(text) if text.startswith('"') or text == "null" else text
         return text if value is None and type.schema == STR else value
-    if _is_file(text):
-        return _read_file(text, type, None)
+    if is_data_file(text):
+        return read(text, type)
     value = _json_or_text(text)
     return _from_json(value, type) if type is not None and type.dims else value
 
 
 def _read_with_dims(text: str, dims: list[str]) -> Array[Any]:
-    if _is_file(text):
-        return _read_file(text, None, dims)
+    if is_data_file(text):
+        return read(text, dims=dims)
     value = _json_or_text(text)
     if isinstance(value, list) and value and all(isinstance(row, dict) for row in value):
         return Array.infer_from_records(value, dims)
-    return Array.infer_from_items(_items(value, len(dims)), dims)
-
-
-def _is_file(text: str) -> bool:
-    return text.lower().endswith(_FILE_SUFFIXES)
-
-
-def _read_file(text: str, type: ArrayType | None, dims: list[str] | None) -> Array[Any]:
-    from fxtr.entity_defns.files import read
-
-    return read(Path(text), type, dims=dims)
+    items = _items(value, len(dims))
+    kind = int if all(type(key) is int for key, _ in items) else str
+    with reporting():
+        schema = infer_schema([each for _, each in items], loosely=True)
+    return _from_json(value, ArrayType((Dim(dims[0], kind),), schema))
 
 
 def _json_or_text(text: str) -> Any:
@@ -112,17 +106,22 @@ def _from_json(value: Any, type: ArrayType) -> Array[Any]:
     if isinstance(value, list) and isinstance(non_null(type.schema), Struct):
         return Array.from_records(value, type)
     items = _items(value, len(type.dims))
-    if type.dims[0].kind is str:
-        items = [((str(key),), each) for (key,), each in items]
-    return Array.from_items(items, type)
+    return Array.from_items([(_key(key, type.dims[0]), each) for key, each in items], type)
 
 
-def _items(value: Any, dims: int) -> list[tuple[tuple[Any], Any]]:
+def _key(given: Any, dim: Dim) -> Any:
+    """JSON spells an object's int keys as text, and a list's numbers may need text keys."""
+    if dim.kind is str:
+        return str(given)
+    return int(given) if isinstance(given, str) and is_plain_int(given) else given
+
+
+def _items(value: Any, dims: int) -> list[tuple[Any, Any]]:
     """An object gives keys and values. In a list, each value is its own key."""
     if dims == 1 and isinstance(value, dict):
-        return [((key,), each) for key, each in value.items()]
+        return list(value.items())
     if dims == 1 and isinstance(value, list):
-        return [((str(each) if isinstance(each, float) else each,), each) for each in value]
+        return [(each, each) for each in value]
     raise ArrayError(
         "an array is needed here. Give a data file, @NAME for a project array, or, for one"
         ' dimension, JSON such as ["a", "b"] or {"a": 1, "b": 2}.'

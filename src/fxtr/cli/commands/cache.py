@@ -1,8 +1,7 @@
 """`cache`."""
 
 from collections.abc import Iterator, Mapping
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -15,14 +14,6 @@ if TYPE_CHECKING:
 
 app = group("See and change which saved calls are reused.")
 
-
-class EntryState(StrEnum):
-    completed = "completed"
-    running = "running"
-    failed = "failed"
-    abandoned = "abandoned"
-
-
 Prefix = Annotated[
     str | None,
     typer.Argument(help="An address, for all that lies under it. A * stands for any one key."),
@@ -30,7 +21,10 @@ Prefix = Annotated[
 Step = Annotated[
     str | None, typer.Option("--step", metavar="NAME", help="Only the calls of this function.")
 ]
-State = Annotated[EntryState | None, typer.Option(help="Only the entries in this state.")]
+State = Annotated[
+    Literal["completed", "running", "failed", "abandoned"] | None,
+    typer.Option(help="Only the entries in this state."),
+]
 ConflictsIn = Annotated[
     str | None, typer.Option(metavar="JOB", help="Only the addresses that this job held back.")
 ]
@@ -100,10 +94,8 @@ def clear(
     from fxtr.cli.places import existing_store
     from fxtr.project import cache_entries
 
-    narrowed = (prefix, step, conflicts_in) != (None, None, None) or state not in (
-        None,
-        "completed",
-    )
+    # Clearing all that is completed is as much as clearing all.
+    narrowed = {prefix, step, conflicts_in} != {None} or state not in (None, "completed")
     if narrowed == everything:
         raise Mistake(
             "Say what to clear: either an address, --step or --conflicts-in, or else --all."

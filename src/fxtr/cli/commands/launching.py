@@ -1,19 +1,11 @@
 """`run`, `plan` and `resume`."""
 
-from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 from fxtr.cli.exits import Mistake, Status
 from fxtr.cli.parameters import AsJson, JobName
-
-
-class ExecutorName(StrEnum):
-    thread = "thread"
-    process = "process"
-    ray = "ray"
-
 
 Target = Annotated[str, typer.Argument(metavar="SCRIPT", help="A script, or a workflow's name.")]
 Arguments = Annotated[
@@ -56,7 +48,10 @@ MaxCost = Annotated[
 MaxConcurrency = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="How many calls run at once.")
 ]
-Executor = Annotated[ExecutorName | None, typer.Option(help="Where steps run that do not say.")]
+Executor = Annotated[
+    Literal["thread", "process", "ray"] | None,
+    typer.Option(help="Where steps run that do not say."),
+]
 Overwrite = Annotated[
     bool,
     typer.Option("--overwrite-cache-conflicts", help="Rerun changed calls, whatever they cost."),
@@ -172,7 +167,6 @@ def _options(parameters: dict[str, Any]) -> dict[str, Any]:
 
     given = {name: parameters.get(name) for name in LaunchKeywords.__optional_keys__}
     given["limit"] = read_limits(given["limit"] or []) or None
-    given["executor"] = given["executor"] and str(given["executor"])
     if given["root"] is not None:
         Address.parse(given["root"])
     return {

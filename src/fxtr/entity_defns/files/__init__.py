@@ -13,7 +13,7 @@ from fxtr.entity_defns.files.source import Source, suffix_of
 from fxtr.entity_defns.schema.parsing import TypeOf, Value
 from fxtr.entity_defns.tabular import Request, assemble
 
-__all__ = ["read", "write"]
+__all__ = ["is_data_file", "read", "write"]
 
 # Each module has `read(source) -> Table` and `write(array, path)`.
 _FORMATS = {
@@ -90,6 +90,11 @@ def write(array: Array[Any], path: str | PathLike[str]) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     with replacing(target) as partial:
         file_format.write(array, partial)
+
+
+def is_data_file(name: str) -> bool:
+    """Whether a name ends like that of a file that `read` takes."""
+    return suffix_of(Path(name)) in _FORMATS
 
 
 def _format(suffix: str) -> Any:

@@ -28,7 +28,7 @@ from fxtr.entity_defns.schema import (
 from fxtr.entity_defns.tabular.columns import BadCell, Column, Table
 from fxtr.entity_defns.tabular.request import Request, matching_names
 
-_DEFAULT_KEY = "row"
+DEFAULT_KEY = "row"  # the dimension of rows that are given none
 
 
 def assemble(table: Table, request: Request) -> Array[Any]:
@@ -64,7 +64,7 @@ def _with_defaults(table: Table, request: Request) -> Request:
         return request
     if table.index:
         return replace(request, dims=table.index)
-    name = _DEFAULT_KEY
+    name = DEFAULT_KEY
     while matching_names(name, table.columns):
         name += "_key"
     return replace(request, dims=(name,), content_key=name)
