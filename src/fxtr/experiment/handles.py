@@ -64,6 +64,16 @@ class ArrayHandle(DeferredSource["ArrayHandle[Any]"], Generic[T]):
             " with .sel({dimension: key})."
         )
 
+    if not TYPE_CHECKING:  # where it would make any name pass
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if name.startswith("_"):
+                raise AttributeError(name)
+            raise AttributeError(
+                f"{self.name!r} is a handle of {self.type}, and has no {name!r}. Pick a field with"
+                " .field(name), or read the rows with `await handle.observe()`."
+            )
+
     def _refuse_arithmetic(self, other: object) -> NoReturn:
         raise TypeError(
             f"{self.name!r} is a handle and has no value yet. Pass it to a step with"
