@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from fxtr.entity_defns.array import Array
-from fxtr.entity_defns.array.arrow import arrow_type, one_chunk, struct_column
+from fxtr.entity_defns.array.arrow import arrow_type, struct_column
 from fxtr.entity_defns.array.flat import spread_fields
 from fxtr.entity_defns.schema import ArrayType, Dim, Nullable, Schema, Struct
 from fxtr.experiment.addresses import parse_keys
 from fxtr.project.errors import ProjectClientError
 from fxtr.project.job_nodes import Node, unused_name
 from fxtr.project.jobs import Job
-from fxtr.project.key_sets import KeySet, take_or_null
+from fxtr.project.key_sets import KeySet
 
 # Rows that only a node with fewer dimensions has are repeated along the others, up to this many.
 _REPEATED_ROWS = 1_000_000
@@ -92,12 +92,7 @@ class _Aligner:
 
     def table(self, nodes: list[Node]) -> Array[Any]:
         keys = self._keys_of_table(nodes)
-        arrays = {node: self._rows(node) for node in nodes}
-        values = {
-            node: take_or_null(one_chunk(array.table["value"]), keys.positions_in(KeySet.of(array)))
-            for node, array in arrays.items()
-            if array is not None
-        }
+        values = {n: keys.values_in(rows) for n in nodes if (rows := self._rows(n)) is not None}
         columns = sorted(columns_of(nodes), key=lambda column: column.name)
         fields = {column.name: _cells(column, values.get(column.node), keys) for column in columns}
         schema = Struct(tuple((column.name, Nullable(column.schema)) for column in columns))

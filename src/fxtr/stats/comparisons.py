@@ -12,20 +12,12 @@ from fxtr.entity_defns.array.arrow import int_column
 from fxtr.entity_defns.query import QueryError, QueryMethods, count, dim
 from fxtr.entity_defns.query.methods import Result, as_query
 from fxtr.entity_defns.schema import ArrayType, Primitive, non_null
-from fxtr.stats.columns import (
-    Floats,
-    Keys,
-    floats,
-    keys_of,
-    masked,
-    numbered,
-    representatives,
-    take,
-    to_array,
-    values_of,
-)
+from fxtr.project.columns import numbered
+from fxtr.project.key_sets import KeySet
+from fxtr.stats.columns import Floats, floats, to_array
 from fxtr.stats.estimates import NO_SPREAD, Estimate, Groups, Interval, choose, wilson_interval
 from fxtr.stats.request import (
+    CONFIDENCE,
     Cluster,
     Names,
     dimensions,
@@ -47,7 +39,7 @@ def difference(
     baseline: int | str,
     by: Names = (),
     cluster: Cluster = ...,
-    confidence: float = 0.95,
+    confidence: float = CONFIDENCE,
 ) -> Result:
     """Each other key of the dimension `between` minus `baseline`, paired on all other dimensions.
 
@@ -67,7 +59,7 @@ def agreement(
     *,
     by: Names = (),
     cluster: Cluster = ...,
-    confidence: float = 0.95,
+    confidence: float = CONFIDENCE,
 ) -> Result:
     """How often two judges give the same label to the same key, and Cohen's kappa.
 
@@ -94,7 +86,7 @@ def difference_of(
     cluster: Sequence[str],
     confidence: float,
 ) -> Array[Any]:
-    keys = sorted(keys_of(scores)[between].unique().to_pylist())
+    keys = sorted(scores.table[f"d{scores.type.names.index(between)}"].unique().to_pylist())
     if baseline not in keys:
         raise QueryError(f"The baseline {baseline!r} is not among the keys {keys[:20]}.")
     rivals = scores.filter(dim(between) != baseline)
@@ -105,7 +97,7 @@ def difference_of(
     pair_keys, own, others = _pairs(rivals.run(), repeated.field("right").run())
     own_scores, base_scores = floats(own), floats(others)
 
-    groups = Groups(pair_keys, len(own), [between, *by], cluster)
+    groups = Groups(pair_keys, [between, *by], cluster)
     estimate = Estimate(groups, own_scores - base_scores, confidence)
     binary = groups.are_binary(own_scores) & groups.are_binary(base_scores)
     centre, se = choose(binary, _adjusted(estimate), (estimate.mean, estimate.se))
@@ -143,7 +135,7 @@ def agreement_of(
     confidence: float,
 ) -> Array[Any]:
     keys, one, other = _pairs(first, second)
-    groups, rows = Groups(keys, len(one), by, cluster), len(one)
+    groups, rows = Groups(keys, by, cluster), keys.size
     same = floats(pc.equal(one, other))
     observed = Estimate(groups, same, confidence)
     interval = observed.binary_interval()
@@ -168,18 +160,10 @@ def agreement_of(
     return to_array(result_type(first.type, by, *_AGREEMENT_FIELDS), groups.keys, fields)
 
 
-def _pairs(first: Array[Any], second: Array[Any]) -> tuple[Keys, pa.Array, pa.Array]:
+def _pairs(first: Array[Any], second: Array[Any]) -> tuple[KeySet, pa.Array, pa.Array]:
     """Every key of either array, with the value of each or null."""
-    second_keys = keys_of(second)
-    keys = {n: pa.concat_arrays([column, second_keys[n]]) for n, column in keys_of(first).items()}
-    pair_of_row = numbered(list(keys.values()), len(first) + len(second))
-    examples = representatives(pair_of_row)
-    values = []
-    for array, pairs in zip((first, second), np.split(pair_of_row, [len(first)]), strict=True):
-        row_of_pair = np.full(len(examples), -1)
-        row_of_pair[pairs] = np.arange(len(array))
-        values.append(values_of(array).take(masked(row_of_pair, row_of_pair < 0)))
-    return take(keys, examples), values[0], values[1]
+    keys = KeySet.of(first).union(KeySet.of(second))
+    return keys, keys.values_in(first), keys.values_in(second)
 
 
 def _clipped(interval: Interval) -> Interval:

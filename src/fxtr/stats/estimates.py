@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fxtr.stats.columns import Floats, Keys, numbered, representatives, take
+from fxtr.project.columns import last_rows
+from fxtr.project.key_sets import KeySet
+from fxtr.stats.columns import Floats
 from fxtr.stats.student import normal_critical, t_critical
 
 Interval = tuple[Floats, Floats]
@@ -18,14 +20,14 @@ NO_SPREAD = 1e-12
 class Groups:
     """Which group, and which cluster, each row belongs to."""
 
-    def __init__(self, keys: Keys, rows: int, by: Sequence[str], cluster: Sequence[str]) -> None:
-        self.of_row = numbered([keys[name] for name in by], rows)
-        self.keys = take({name: keys[name] for name in by}, representatives(self.of_row))
-        self.count = len(self.keys[by[0]]) if by else 1
-        self._cluster_of_row = np.arange(rows)
-        if cluster:
-            self._cluster_of_row = numbered([keys[name] for name in (*by, *cluster)], rows)
-        self._of_cluster = self.of_row[representatives(self._cluster_of_row)]
+    def __init__(self, keys: KeySet, by: Sequence[str], cluster: Sequence[str]) -> None:
+        self.of_row = keys.only(by).numbers()
+        self.keys = keys.only(by).take(last_rows(self.of_row)) if by else KeySet({}, 1)
+        self.count = self.keys.size
+        self._cluster_of_row = (
+            keys.only([*by, *cluster]).numbers() if cluster else np.arange(keys.size)
+        )
+        self._of_cluster = self.of_row[last_rows(self._cluster_of_row)]
 
     def total(self, values: NDArray[Any]) -> Floats:
         return np.bincount(self.of_row, values, self.count).astype(np.float64)

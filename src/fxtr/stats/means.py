@@ -7,13 +7,24 @@ from typing import Any
 import numpy as np
 
 from fxtr.entity_defns.array import Array
-from fxtr.entity_defns.array.arrow import int_column
 from fxtr.entity_defns.query import QueryError, QueryMethods
 from fxtr.entity_defns.query.methods import Result
 from fxtr.entity_defns.schema import ArrayType, Dim
-from fxtr.stats.columns import Floats, floats, keys_of, take, to_array, values_of
+from fxtr.project.key_sets import KeySet
+from fxtr.stats.columns import Floats, floats, to_array
 from fxtr.stats.estimates import Estimate, Groups, choose
-from fxtr.stats.request import Cluster, Names, dimensions, grouping, numbers, result_type, start
+from fxtr.stats.request import (
+    CONFIDENCE,
+    Cluster,
+    Names,
+    dimensions,
+    grouping,
+    numbers,
+    result_type,
+    start,
+)
+
+_K = Dim("k", int)
 
 
 def mean(
@@ -21,7 +32,7 @@ def mean(
     *,
     by: Names = (),
     cluster: Cluster = ...,
-    confidence: float = 0.95,
+    confidence: float = CONFIDENCE,
 ) -> Result:
     """The mean of bools or numbers: `mean`, `se`, `low`, `high`, `n` and `missing`.
 
@@ -37,7 +48,7 @@ def wilson(
     *,
     by: Names = (),
     cluster: Cluster = ...,
-    confidence: float = 0.95,
+    confidence: float = CONFIDENCE,
 ) -> Result:
     """`mean` for bools, or 0 and 1, with Wilson's interval. Any other value is an error."""
     query = numbers(correct)
@@ -52,7 +63,7 @@ def pass_at_k(
     sample: str = "sample",
     by: Names = (),
     cluster: Cluster = ...,
-    confidence: float = 0.95,
+    confidence: float = CONFIDENCE,
 ) -> Result:
     """The chance that at least one of `k` samples solves a problem, by the unbiased estimator.
 
@@ -72,8 +83,8 @@ def pass_at_k(
 def mean_of(
     scores: Array[Any], by: Sequence[str], cluster: Sequence[str], confidence: float
 ) -> Array[Any]:
-    values = floats(values_of(scores))
-    groups = Groups(keys_of(scores), len(scores), by, cluster)
+    values = floats(scores.table["value"])
+    groups = Groups(KeySet.of(scores), by, cluster)
     estimate = Estimate(groups, values, confidence)
     interval = choose(groups.are_binary(values), estimate.binary_interval(), estimate.t_interval())
     type = result_type(scores.type, by, "mean")
@@ -93,12 +104,12 @@ def pass_at_k_of(
     cluster: Sequence[str],
     confidence: float,
 ) -> Array[Any]:
-    outcomes, keys = _outcomes(correct), keys_of(correct)
-    problems = Groups(keys, len(correct), [name for name in keys if name != sample], ())
+    outcomes = _outcomes(correct)
+    problems = Groups(KeySet.of(correct), [n for n in correct.type.names if n != sample], ())
     scored, wrong = problems.total(~np.isnan(outcomes)), problems.total(outcomes == 0)
-    groups = Groups(problems.keys, problems.count, by, cluster)
+    groups = Groups(problems.keys, by, cluster)
     results = []
-    for draws in (ks := k if isinstance(k, list) else [k]):
+    for draws in k if isinstance(k, list) else [k]:
         estimate = Estimate(groups, _chance_of_a_pass(scored, wrong, draws), confidence)
         # Samples beyond k make a problem's estimate steadier than one trial of 0 or 1.
         trials = groups.total(np.where(scored >= draws, scored / draws, 0))
@@ -106,15 +117,15 @@ def pass_at_k_of(
             trials == estimate.n, estimate.binary_interval(), estimate.bounded_interval(trials)
         )
         results.append(estimate.fields("pass_at_k", interval))
-    keys = take(groups.keys, np.tile(np.arange(groups.count), len(ks)))
+    keys = groups.keys
     if isinstance(k, list):
-        keys["k"] = int_column(np.repeat(ks, groups.count))
+        keys = KeySet.listed([_K], [(draws,) for draws in k]).join(keys)
     fields = {name: np.concatenate([result[name] for result in results]) for name in results[0]}
     return to_array(_pass_type(correct.type, by, k), keys, fields)
 
 
 def _pass_type(type: ArrayType, by: Sequence[str], k: int | list[int]) -> ArrayType:
-    return result_type(type, by, "pass_at_k", added=[Dim("k", int)] if isinstance(k, list) else [])
+    return result_type(type, by, "pass_at_k", added=[_K] if isinstance(k, list) else [])
 
 
 def _chance_of_a_pass(scored: Floats, wrong: Floats, draws: int) -> Floats:
@@ -127,7 +138,7 @@ def _chance_of_a_pass(scored: Floats, wrong: Floats, draws: int) -> Floats:
 
 
 def _outcomes(correct: Array[Any]) -> Floats:
-    values = floats(values_of(correct))
+    values = floats(correct.table["value"])
     if len(others := np.flatnonzero(~np.isnan(values) & (values != 0) & (values != 1))):
         ((key, value),) = correct.take([int(others[0])]).items()
         raise QueryError(

@@ -1,6 +1,7 @@
 """Checking a statistic's arguments against the array's type, and starting it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from types import EllipsisType
 from typing import Any, TypeAlias, cast
 
@@ -8,10 +9,13 @@ from fxtr.entity_defns.array import Array, ArrayTypeError
 from fxtr.entity_defns.array.inference import as_names
 from fxtr.entity_defns.query import Query
 from fxtr.entity_defns.query.methods import QueryMethods, Result, as_query
+from fxtr.entity_defns.query.plan import Plan
 from fxtr.entity_defns.schema import BOOL, FLOAT, INT, ArrayType, Dim, non_null, struct_of
 
 Names: TypeAlias = str | Sequence[str]
 Cluster: TypeAlias = Names | EllipsisType | None
+
+CONFIDENCE = 0.95
 
 
 def numbers(values: QueryMethods[Result]) -> Query[Result]:
@@ -66,5 +70,15 @@ def start(
     query: Query[Result], function: Callable[..., Array[Any]], type: ArrayType, **options: object
 ) -> Result:
     """The statistic's array or, in a workflow, its handle."""
-    whole: Query = query.transform(function, type, **options)
+    transformed: Query = query.transform(function, type, **options)
+    name = function.__name__.removesuffix("_of")
+    plan = replace(transformed.plan, spelling=[f"stats.{name}(", query.plan, *_spelt(options), ")"])
+    whole: Query = Query(plan, transformed.sources)
     return cast("Result", whole.collect() if whole.is_deferred else whole.run())
+
+
+def _spelt(options: Mapping[str, object]) -> Iterator[str | Plan]:
+    """The arguments as a job's graph shows them, without those that are as by default."""
+    for name, option in options.items():
+        if option != [] and (name, option) != ("confidence", CONFIDENCE):
+            yield from (f", {name}=", option.plan if isinstance(option, Query) else repr(option))
