@@ -1,10 +1,11 @@
 """What compiled code says about itself, with or without its source."""
 
 import dis
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import CodeType
+
+from fxtr.experiment.code.identity import digest_of
 
 _CALLING_FLAGS = 0x2AC  # *args, **kwargs, generator, coroutine, async generator
 
@@ -43,7 +44,7 @@ def fingerprint(code: CodeType) -> str:
         (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount),
         code.co_flags & _CALLING_FLAGS,
     )
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()
+    return digest_of(parts)
 
 
 def _constant(value: object) -> str:

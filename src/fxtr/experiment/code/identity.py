@@ -1,6 +1,13 @@
 """The stored form of a step's code, and how two of them differ."""
 
+import hashlib
+
 import msgspec
+
+
+def digest_of(tokens: object) -> str:
+    """Hash atoms, and lists and tuples of them. `ascii` marks each one's type and extent."""
+    return hashlib.sha256(ascii(tokens).encode()).hexdigest()
 
 
 class Symbol(msgspec.Struct, frozen=True):

@@ -1,9 +1,9 @@
 """Find the state that steps write to, by following their calls over the objects that exist."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterable, MutableMapping
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -12,7 +12,7 @@ from fxtr.experiment.code.ownership import Project
 from fxtr.experiment.code.passive import (
     ABSENT,
     ancestors,
-    attributes,
+    attribute,
     class_attribute,
     class_body,
     defaults,
@@ -22,10 +22,11 @@ from fxtr.experiment.code.passive import (
     is_dunder,
     is_exactly,
     layers,
+    members_of,
 )
 from fxtr.experiment.code.scope import variables
 from fxtr.experiment.code.state import CONTAINERS, State, was_empty
-from fxtr.experiment.code.usage import ANY, CALL, Hop, Path, usage_of
+from fxtr.experiment.code.usage import ANY, CALL, Chain, Hop, usage_of
 from fxtr.experiment.code.values import Hasher
 
 _APPENDERS = frozenset({"add", "append", "appendleft", "extend", "extendleft", "insert"})
@@ -75,7 +76,7 @@ class Search:
             return
         if is_exactly(callee, dict, list, tuple):
             if self._is_new(callee):  # perhaps a table of functions
-                for member in _members(callee):
+                for member in members_of(callee):
                     if type(member) is FunctionType:
                         self._enter_function(member, {})
             return
@@ -163,14 +164,14 @@ class _Frame:
         self._parameters = {n: v for n, v in given.items() if not self.usage.assignments[n]}
 
     def scan(self) -> None:
-        for path in self.usage.writes:
-            if path in self.usage.tallies or not self._search.tallies_only:
-                self._write(path)
-        for path in () if self._search.tallies_only else self.usage.shuffled:
-            for value in self._values(path):
+        for chain in self.usage.writes:
+            if chain in self.usage.tallies or not self._search.tallies_only:
+                self._write(chain)
+        for chain in () if self._search.tallies_only else self.usage.shuffled:
+            for value in self._values(chain):
                 self._search.changes_in_place(value, fills=False)
-        for path in self.usage.reads:
-            for value in self._values(path):
+        for chain in self.usage.reads:
+            for value in self._values(chain):
                 self._search.enter(value, {})
         for callee, given, keys in self.usage.calls:
             if callee.hops and (name := callee.hops[-1].key) in _MUTATORS | _TRAINERS:
@@ -185,42 +186,42 @@ class _Frame:
                 for target in targets:
                     self._search.enter(target, arguments)
 
-    def _write(self, path: Path) -> None:
+    def _write(self, chain: Chain) -> None:
         state = self._search.state
-        add_slot = partial(state.add_slot, writer=self._function, tally=path in self.usage.tallies)
-        for variable in variables(self._function, self.usage, path, self._search.project):
+        add_slot = partial(state.add_slot, writer=self._function, tally=chain in self.usage.tallies)
+        for variable in variables(self._function, self.usage, chain, self._search.project):
             is_import = is_a(variable.holder, (ModuleType, str))
             if not variable.hops and not is_import:
                 add_slot(variable.holder, variable.name)
-                if path in self.usage.tallies and is_a(variable.value, CONTAINERS):
+                if chain in self.usage.tallies and is_a(variable.value, CONTAINERS):
                     self._search.changes_in_place(variable.value)
-        if not path.hops:
+        if not chain.hops:
             return
-        kind, key = path.hops[-1]
-        for target in self._holders(path):
+        kind, key = chain.hops[-1]
+        for target in self._holders(chain):
             if kind == "attribute" or (kind == "item" and is_a(target, dict)):
                 add_slot(target, key)
             else:
                 self._search.changes_in_place(target)
 
-    def _holders(self, path: Path) -> list[Any]:
+    def _holders(self, chain: Chain) -> list[Any]:
         """The objects that the last hop of a write changes."""
-        for length, hop in enumerate(path.hops[:-1]):
+        for length, hop in enumerate(chain.hops[:-1]):
             if hop.kind in ("item", "any"):
-                for value in self._values(Path(path.root, path.hops[:length])):
+                for value in self._values(Chain(chain.root, chain.hops[:length])):
                     if is_a(value, defaultdict):  # The entry to be changed is made on the way.
                         self._search.changes_in_place(value)
-        return self._values(Path(path.root, path.hops[:-1]))
+        return self._values(Chain(chain.root, chain.hops[:-1]))
 
-    def _values(self, path: Path, depth: int = 0) -> list[Any]:
+    def _values(self, chain: Chain, depth: int = 0) -> list[Any]:
         """The existing objects that an expression may give."""
-        name, hops = path
+        name, hops = chain
         if depth > _MOST_INDIRECTIONS:
             return []
         if name == "super" and len(hops) == 2:
             return self._inherited(str(hops[1].key))
         starts = [(value, hops) for value in self._parameters.get(name, ())]
-        found = variables(self._function, self.usage, path, self._search.project)
+        found = variables(self._function, self.usage, chain, self._search.project)
         starts += [(variable.value, variable.hops) for variable in found]
         results = []
         for start, rest in starts:
@@ -241,42 +242,19 @@ class _Frame:
         ]
 
     def _follow(self, value: Any, hop: Hop, depth: int) -> Iterable[Any]:
+        project = self._search.project
         if hop.kind == "attribute":
-            return self._attribute(value, str(hop.key))
+            if is_a(value, ModuleType) and not project.owns_namespace(instance_dict(value)):
+                return []
+            return [] if is_exactly(value, dict, list, tuple) else [attribute(value, str(hop.key))]
         if hop == CALL:
             function = layers(value)[-1]
-            if type(function) is not FunctionType or not self._search.project.owns_function(
-                function
-            ):
+            if type(function) is not FunctionType or not project.owns_function(function):
                 return []
             receiver = [value.__self__] if type(value) is MethodType else []
             frame = _Frame(self._search, function, _prepend(receiver, {}))
-            return [v for path in frame.usage.returns for v in frame._values(path, depth + 1)]
-        return [dict.get(value, hop.key)] if is_a(value, dict) and hop != ANY else _members(value)
-
-    def _attribute(self, value: Any, name: str) -> list[Any]:
-        if is_a(value, ModuleType):
-            namespace = instance_dict(value)
-            return [namespace.get(name)] if self._search.project.owns_namespace(namespace) else []
-        cls = value if is_a(value, type) else type(value)
-        if is_exactly(value, dict, list, tuple):
-            return []
-        if cls is not value and name in (held := attributes(value)):
-            return [held[name]]
-        member = class_attribute(cls, name)
-        if is_exactly(member, classmethod, staticmethod):
-            function = member.__func__
-            return [MethodType(function, cls) if type(member) is classmethod else function]
-        if is_exactly(member, property, cached_property):
-            member = member.fget if type(member) is property else member.func
-        is_method = cls is not value and any(type(part) is FunctionType for part in layers(member))
-        return [MethodType(member, value) if is_method and callable(member) else member]
-
-
-def _members(value: Any) -> list[Any]:
-    if is_a(value, dict):
-        return list(dict.values(value))
-    return list(value) if is_exactly(value, list, tuple, deque, set, frozenset) else []
+            return [v for chain in frame.usage.returns for v in frame._values(chain, depth + 1)]
+        return [dict.get(value, hop.key)] if is_a(value, dict) and hop != ANY else members_of(value)
 
 
 def _objects(values: Iterable[Any]) -> list[Any]:

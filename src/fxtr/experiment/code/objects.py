@@ -61,17 +61,22 @@ class Describer:
         self._state = state
 
     def parts(self, value: Any) -> Parts:
-        if type(value) is Parts:
-            return value
         if libraries.is_generator(value):
             seed = functools.partial(libraries.seed_of, value)
             self._state.add_object(value, lambda: Parts("generator", seed()), lambda: ascii(seed()))
         snapshot: Parts | None = self._state.snapshot(value)
-        return snapshot or self._guarded(value, empty=False)
+        return snapshot or self.present_parts(value)
 
     def present_parts(self, value: Any, *, empty: bool = False) -> Parts:
         """The parts that an object has now, or would have without its members."""
-        return value if type(value) is Parts else self._guarded(value, empty=empty)
+        if type(value) is Parts:
+            return value
+        try:
+            if is_exactly(value, dict, list, tuple, set, frozenset):
+                return self._contents(value, empty)
+            return self._callable(value) or self._object(value, empty)
+        except Exception:  # Libraries run their own code when asked for their data.
+            return Parts("object", [type(value)])
 
     def pairs(self, holder: object, pairs: Iterable[tuple[Any, Any]]) -> list[Any]:
         """Keys and values in turn, without credentials and with state as it started."""
@@ -86,14 +91,6 @@ class Describer:
         if home and f"{path}{os.sep}".startswith(f"{home}{os.sep}"):
             return "<project>" + path.removeprefix(str(home))
         return path
-
-    def _guarded(self, value: Any, *, empty: bool) -> Parts:
-        try:
-            if is_exactly(value, dict, list, tuple, set, frozenset):
-                return self._contents(value, empty)
-            return self._callable(value) or self._object(value, empty)
-        except Exception:  # Libraries run their own code when asked for their data.
-            return Parts("object", [type(value)])
 
     def _contents(self, value: Any, empty: bool) -> Parts:
         if is_a(value, dict):

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-from fxtr.experiment.code.passive import ABSENT, instance_dict, module_of, name_of
+from fxtr.experiment.code.passive import ABSENT, flags_of, instance_dict, module_of, name_of
 
 Namespace = Mapping[str, Any]
 
@@ -50,8 +50,7 @@ def short_file(namespace: Namespace) -> str:
 
 def public_name(module: str, name: str) -> str:
     """A library's name for something, without the private modules that releases move it between."""
-    package, *rest = module.lstrip("_").split("._")[0].split(".")
-    return ".".join([package, *rest, name])
+    return f"{module.lstrip('_').partition('._')[0]}.{name}"
 
 
 class Project:
@@ -91,7 +90,7 @@ class Project:
         return self.owns_namespace(function.__globals__)
 
     def owns_class(self, cls: type) -> bool:
-        if not vars(type)["__flags__"].__get__(cls) & _HEAP_TYPE:
+        if not flags_of(cls) & _HEAP_TYPE:
             return False
         namespace = namespace_of(cls)
         if module_of(cls) in ("abc", "builtins", "types"):  # where classes made by calls end up

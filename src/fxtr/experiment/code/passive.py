@@ -1,19 +1,28 @@
 """Look inside objects without running their code, which may raise, connect or never return."""
 
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from types import (
     CellType,
     FunctionType,
     GetSetDescriptorType,
     MemberDescriptorType,
     MethodType,
+    ModuleType,
 )
 from typing import Any
 
 ABSENT: Any = object()
 _ATOMS = frozenset(map(id, (type(None), bool, int, float, complex, str, bytes)))
+
+# A metaclass may override any of these, so `type` is asked directly.
+ancestors: Callable[[type], tuple[type, ...]] = vars(type)["__mro__"].__get__
+bases_of: Callable[[type], tuple[type, ...]] = vars(type)["__bases__"].__get__
+class_body: Callable[[type], Mapping[str, Any]] = vars(type)["__dict__"].__get__
+flags_of: Callable[[type], int] = vars(type)["__flags__"].__get__
+name_of: Callable[[type], str] = vars(type)["__name__"].__get__
 
 
 def is_a(value: object, kinds: type | tuple[type, ...]) -> bool:
@@ -32,16 +41,6 @@ def is_atom(value: object) -> bool:
 
 def is_dunder(name: str) -> bool:
     return name.startswith("__") and name.endswith("__")
-
-
-def ancestors(cls: type) -> tuple[type, ...]:
-    found: tuple[type, ...] = vars(type)["__mro__"].__get__(cls)
-    return found
-
-
-def class_body(cls: type) -> Mapping[str, Any]:
-    found: Mapping[str, Any] = vars(type)["__dict__"].__get__(cls)
-    return found
 
 
 def class_attribute(cls: type, name: str) -> Any:
@@ -73,6 +72,29 @@ def attributes(value: object) -> dict[str, Any]:
                     with suppress(AttributeError):
                         found[name] = slot.__get__(value)
     return found
+
+
+def attribute(value: Any, name: str) -> Any:
+    """What `value.name` leads to, else ABSENT. A property gives its getter, bound as a method."""
+    if is_a(value, ModuleType):
+        return instance_dict(value).get(name, ABSENT)
+    cls = value if is_a(value, type) else type(value)
+    if cls is not value and name in (held := attributes(value)):
+        return held[name]
+    member = class_attribute(cls, name)
+    if is_exactly(member, classmethod, staticmethod):
+        return MethodType(member.__func__, cls) if type(member) is classmethod else member.__func__
+    if is_exactly(member, property, cached_property):
+        member = member.fget if type(member) is property else member.func
+    is_method = cls is not value and callable(member) and functions_in(member)
+    return MethodType(member, value) if is_method else member
+
+
+def members_of(value: Any) -> list[Any]:
+    """A dict's values, or what another built-in collection holds."""
+    if is_a(value, dict):
+        return list(dict.values(value))
+    return list(value) if is_exactly(value, list, tuple, deque, set, frozenset) else []
 
 
 def cell_contents(cell: CellType) -> Any:
@@ -113,6 +135,10 @@ def layers(value: object) -> list[Any]:
     return list(found.values())
 
 
+def functions_in(value: object) -> list[FunctionType]:
+    return [layer for layer in layers(value) if type(layer) is FunctionType]
+
+
 def module_of(cls: type) -> str:
     with suppress(AttributeError):
         if type(name := vars(type)["__module__"].__get__(cls)) is str:
@@ -122,8 +148,3 @@ def module_of(cls: type) -> str:
 
 def package_of(cls: type) -> str:
     return module_of(cls).partition(".")[0]
-
-
-def name_of(cls: type) -> str:
-    name: str = vars(type)["__name__"].__get__(cls)
-    return name

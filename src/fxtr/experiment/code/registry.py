@@ -9,7 +9,7 @@ from weakref import WeakSet
 
 from fxtr.experiment.code import sources
 from fxtr.experiment.code.ownership import Namespace, file_of, is_library_file
-from fxtr.experiment.code.passive import ABSENT, cell_contents, cells, instance_dict, layers
+from fxtr.experiment.code.passive import ABSENT, cell_contents, cells, functions_in, instance_dict
 from fxtr.experiment.code.state import is_current, note_blanks
 
 _lock = threading.RLock()
@@ -24,20 +24,19 @@ def capture(function: object) -> None:
     """Keep the source of a new step or workflow, and of the project's modules imported so far."""
     with _lock:
         capture_new_modules()
-        for layer in layers(function):
-            if type(layer) is FunctionType:
-                _steps.add(layer)
-                _capture_module(layer.__code__.co_filename, layer.__globals__)
-                note_blanks((c, name, cell_contents(c)) for name, c in cells(layer).items())
+        for layer in functions_in(function):
+            _steps.add(layer)
+            _capture_module(layer.__code__.co_filename, layer.__globals__)
+            note_blanks((c, name, cell_contents(c)) for name, c in cells(layer).items())
 
 
 def mark_workflow(function: object) -> None:
     with _lock:
-        _workflows.update(layer for layer in layers(function) if type(layer) is FunctionType)
+        _workflows.update(functions_in(function))
 
 
 def is_workflow(function: object) -> bool:
-    return any(type(layer) is FunctionType and layer in _workflows for layer in layers(function))
+    return any(layer in _workflows for layer in functions_in(function))
 
 
 def current_steps(home: Namespace, known: Container[FunctionType]) -> list[FunctionType]:
@@ -71,9 +70,8 @@ def _imported(namespace: Namespace) -> Namespace:
 def capture_new_modules() -> None:
     with _lock:
         for name, module in sys.modules.copy().items():
-            is_reloaded = name in _specs and _specs[name] is not _project_modules[name].get(
-                "__spec__"
-            )
+            known = _project_modules.get(name)
+            is_reloaded = known is not None and known.get("__spec__") is not _specs[name]
             if is_reloaded or _seen_modules.get(name) is not module:
                 _seen_modules[name] = module
                 namespace = vars(module) if type(module) is ModuleType else instance_dict(module)

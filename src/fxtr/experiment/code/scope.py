@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from fxtr.experiment.code.ownership import Namespace, Project
 from fxtr.experiment.code.passive import ABSENT, cell_contents, cells, instance_dict, is_a
-from fxtr.experiment.code.usage import Hop, Path, Usage
+from fxtr.experiment.code.usage import Chain, Hop, Usage
 
 
 class Variable(NamedTuple):
-    """A name in a module or closure, and the hops that a path takes from there."""
+    """A name in a module or closure, and the hops that a chain takes from there."""
 
     holder: object  # a module's namespace or a closure's cell
     name: str
@@ -20,10 +20,10 @@ class Variable(NamedTuple):
 
 
 def variables(
-    function: FunctionType, usage: Usage, path: Path, project: Project
+    function: FunctionType, usage: Usage, chain: Chain, project: Project
 ) -> Iterator[Variable]:
-    """What a path may start from, once followed through the project's modules."""
-    for variable in _roots(function, usage, path, project):
+    """What a chain may start from, once followed through the project's modules."""
+    for variable in _roots(function, usage, chain, project):
         while variable.hops and is_a(variable.value, ModuleType):
             namespace = instance_dict(variable.value)
             (kind, name), *rest = variable.hops
@@ -37,9 +37,9 @@ def variables(
 
 
 def _roots(
-    function: FunctionType, usage: Usage, path: Path, project: Project
+    function: FunctionType, usage: Usage, chain: Chain, project: Project
 ) -> Iterator[Variable]:
-    name, hops = path
+    name, hops = chain
     namespace = function.__globals__
     if name in function.__code__.co_freevars:
         cell = cells(function)[name]

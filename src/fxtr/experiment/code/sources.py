@@ -21,7 +21,7 @@ from typing import Any
 
 from fxtr.experiment.code.bytecode import fingerprint, nested
 from fxtr.experiment.code.ownership import Namespace
-from fxtr.experiment.code.syntax import FunctionNode
+from fxtr.experiment.code.syntax import FunctionNode, first_line
 
 
 class Source:
@@ -57,13 +57,13 @@ class Source:
         line = code.co_firstlineno
         body = self._tree.body
         start = bisect_left(body, line, key=lambda statement: statement.end_lineno or 0)
-        statements = body[start : bisect_right(body, line, key=_first_line)]
+        statements = body[start : bisect_right(body, line, key=first_line)]
         nodes = [
             node
             for statement in statements
             for node in ast.walk(statement)
             if isinstance(node, FunctionNode)
-            and _first_line(node) == line
+            and first_line(node) == line
             and getattr(node, "name", "<lambda>") == code.co_name
         ]
         if len(nodes) == 1:
@@ -148,10 +148,6 @@ def _with_pytest_asserts(text: str, function: FunctionType) -> ast.Module:
     rewrite = sys.modules["_pytest.assertion.rewrite"].rewrite_asserts
     rewrite(tree, text.encode(), function.__code__.co_filename, config)
     return tree
-
-
-def _first_line(node: Any) -> int:
-    return int(min(part.lineno for part in [node, *getattr(node, "decorator_list", [])]))
 
 
 def _holds(node: Any, start: tuple[int, int], end: tuple[int, int]) -> bool:

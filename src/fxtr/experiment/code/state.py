@@ -18,10 +18,10 @@ from fxtr.experiment.code.passive import (
     attributes,
     cell_contents,
     class_body,
+    functions_in,
     is_a,
     is_atom,
     is_exactly,
-    layers,
 )
 
 CONTAINERS = (dict, list, set, deque)
@@ -147,5 +147,5 @@ def is_current(function: FunctionType) -> bool:
     named = function.__globals__.get(name, ABSENT)
     for member in members:
         named = class_body(named).get(member, ABSENT) if is_a(named, type) else ABSENT
-    functions = [layer for layer in layers(named) if type(layer) is FunctionType]
+    functions = functions_in(named)
     return not functions or function in functions

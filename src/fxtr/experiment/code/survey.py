@@ -8,7 +8,7 @@ from fxtr.experiment.code import registry
 from fxtr.experiment.code.identity import CodeIdentity
 from fxtr.experiment.code.mutations import Search
 from fxtr.experiment.code.ownership import Namespace, Project, namespace_of
-from fxtr.experiment.code.passive import layers
+from fxtr.experiment.code.passive import functions_in
 from fxtr.experiment.code.state import State
 from fxtr.experiment.code.symbols import walk
 
@@ -34,7 +34,7 @@ class Survey:
 
         Imports any module of the project that the step would import as it runs.
         """
-        functions = [layer for layer in layers(function) if type(layer) is FunctionType]
+        functions = functions_in(function)
         home = functions[-1].__globals__ if functions else namespace_of(type(function))
         project = Project(home)
         with _lock:

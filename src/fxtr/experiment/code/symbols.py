@@ -11,16 +11,12 @@ from typing import Any
 from fxtr.core.secrets import HIDDEN
 from fxtr.experiment.code import classes, hints, registry
 from fxtr.experiment.code.credentials import is_credential
-from fxtr.experiment.code.identity import CodeIdentity, Symbol
+from fxtr.experiment.code.identity import CodeIdentity, Symbol, digest_of
 from fxtr.experiment.code.objects import Describer
-from fxtr.experiment.code.ownership import (
-    Namespace,
-    Project,
-    namespace_of,
-    short_file,
-)
+from fxtr.experiment.code.ownership import Namespace, Project, namespace_of, short_file
 from fxtr.experiment.code.passive import (
     ABSENT,
+    bases_of,
     class_attribute,
     defaults,
     instance_dict,
@@ -33,7 +29,7 @@ from fxtr.experiment.code.preview import Preview, shortened
 from fxtr.experiment.code.scope import Variable, variables
 from fxtr.experiment.code.state import State
 from fxtr.experiment.code.usage import usage_of
-from fxtr.experiment.code.values import Hasher, digest_of
+from fxtr.experiment.code.values import Hasher
 
 _FORMAT = "fxtr code 1"
 # These say where a module is and how it was started.
@@ -167,15 +163,15 @@ class _Walk:
             or _SCHEMA_KEYWORDS & usage.keywords
         )
         found = [
-            (path, reference)
-            for path in sorted(usage.reads, key=repr)
-            for variable in variables(function, usage, path, self._project)
+            (chain, reference)
+            for chain in sorted(usage.reads, key=repr)
+            for variable in variables(function, usage, chain, self._project)
             if (reference := self._reference(variable)) is not ABSENT
         ]
-        called = [reference for path, reference in found if path not in usage.passed]
+        called = [reference for chain, reference in found if chain not in usage.passed]
         node.callees = {id(layer) for callee in [function, *called] for layer in layers(callee)}
-        node.callees -= {id(reference) for path, reference in found if path in usage.passed}
-        references: list[Any] = [[str(path), reference] for path, reference in found]
+        node.callees -= {id(reference) for chain, reference in found if chain in usage.passed}
+        references: list[Any] = [[str(chain), reference] for chain, reference in found]
         if usage.names.looks_up_globals:
             # Any name may be looked up. Other lower-case variables are mostly a script's results.
             names = [
@@ -197,7 +193,7 @@ class _Walk:
 
     def _class(self, node: _Node, cls: type) -> list[Any]:
         members = self._describer.pairs(cls, classes.members(cls, self._project))
-        bases = list(vars(type)["__bases__"].__get__(cls))
+        bases = list(bases_of(cls))
         lines = map(self._preview.assignment, members[::2], members[1::2])
         node.source = "\n    ".join(
             [f"class {node.name}({', '.join(map(name_of, bases))}):", *lines]

@@ -26,10 +26,14 @@ def tree_digest(node: FunctionNode) -> str:
     return hashlib.sha256(" ".join(tokens).encode()).hexdigest()
 
 
+def first_line(node: ast.stmt | ast.expr) -> int:
+    """Where a definition starts, decorators included."""
+    return min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
+
+
 def shown_source(node: FunctionNode, lines: list[bytes]) -> str:
     """The function as it was typed, but for credentials."""
-    decorators = getattr(node, "decorator_list", [])
-    first, last = min(part.lineno for part in [node, *decorators]), node.end_lineno or 0
+    first, last = first_line(node), node.end_lineno or 0
     shown = lines[first - 1 : last]
     shown[-1] = shown[-1][: node.end_col_offset]
     literals = {(text.lineno, text.col_offset): text for _, text in named_literals(node)}

@@ -24,7 +24,7 @@ ANY = Hop("any")
 CALL = Hop("call")
 
 
-class Path(NamedTuple):
+class Chain(NamedTuple):
     """An expression such as `config.JUDGES[name].ask`."""
 
     root: str
@@ -33,13 +33,13 @@ class Path(NamedTuple):
     def __str__(self) -> str:
         return self.root + "".join(map(str, self.hops))
 
-    def then(self, *hops: Hop) -> "Path":
-        return Path(self.root, self.hops + hops)
+    def then(self, *hops: Hop) -> "Chain":
+        return Chain(self.root, self.hops + hops)
 
 
 class Call(NamedTuple):
-    callee: Path
-    arguments: dict[int | str, list[Path]]
+    callee: Chain
+    arguments: dict[int | str, list[Chain]]
     keys: list[str]  # the only entries that it changes, if it is a dict's method that names them
 
 
@@ -56,15 +56,15 @@ class Usage:
     digest: str
     source: str
     names: bytecode.Names
-    reads: set[Path] = field(default_factory=set)
-    passed: set[Path] = field(default_factory=set)  # the reads that are not only called
-    writes: set[Path] = field(default_factory=set)
-    tallies: set[Path] = field(default_factory=set)  # the writes that are `+=` and its kin
-    shuffled: set[Path] = field(default_factory=set)
+    reads: set[Chain] = field(default_factory=set)
+    passed: set[Chain] = field(default_factory=set)  # the reads that are not only called
+    writes: set[Chain] = field(default_factory=set)
+    tallies: set[Chain] = field(default_factory=set)  # the writes that are `+=` and its kin
+    shuffled: set[Chain] = field(default_factory=set)
     calls: list[Call] = field(default_factory=list)
-    returns: list[Path] = field(default_factory=list)
+    returns: list[Chain] = field(default_factory=list)
     imports: dict[str, list[Import]] = field(default_factory=lambda: defaultdict(list))
-    aliases: dict[str, list[Path]] = field(default_factory=dict)
+    aliases: dict[str, list[Chain]] = field(default_factory=dict)
     assignments: Counter[str] = field(default_factory=Counter)
     keywords: set[str] = field(default_factory=set)
     inner_docstrings: list[str] = field(default_factory=list)
@@ -95,16 +95,16 @@ def _analyse(function: FunctionType) -> Usage:
         usage = Usage(bytecode.fingerprint(code), notice, names)
         for module in names.modules:
             _import_whole(usage, module)
-    unseen = {*names.globals, *code.co_freevars} - {path.root for path in usage.reads}
-    usage.reads |= {Path(name) for name in unseen if name.isidentifier()}
-    usage.writes |= set(map(Path, names.rebound))
+    unseen = {*names.globals, *code.co_freevars} - {chain.root for chain in usage.reads}
+    usage.reads |= {Chain(name) for name in unseen if name.isidentifier()}
+    usage.writes |= set(map(Chain, names.rebound))
     # A module imported into a global may be used by any other function.
-    usage.reads |= set(map(Path, names.rebound & usage.imports.keys()))
+    usage.reads |= set(map(Chain, names.rebound & usage.imports.keys()))
     return usage
 
 
 def _read_body(usage: Usage, stack: list[ast.AST]) -> None:
-    inner: set[int] = set()  # the parts of longer paths
+    inner: set[int] = set()  # the parts of longer chains
     callees: set[int] = set()
     while stack:
         node = stack.pop()
@@ -114,20 +114,20 @@ def _read_body(usage: Usage, stack: list[ast.AST]) -> None:
             callees.add(id(node.func))
             match node.func, _named_entries(node):
                 case ast.Attribute(ast.Name(name) as holder, "get"), [key]:
-                    usage.reads.add(Path(name, (Hop("item", key),)))
-                    usage.passed.add(Path(name, (Hop("item", key),)))
+                    usage.reads.add(Chain(name, (Hop("item", key),)))
+                    usage.passed.add(Chain(name, (Hop("item", key),)))
                     inner |= {id(node.func), id(holder)}
         elif isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
             if not isinstance(node.ctx, ast.Load) and not isinstance(node, ast.Name):
-                usage.writes.update(_paths(_as_item(node)))
-            if id(node) not in inner and (paths := _paths(node)):
-                usage.reads.update(paths)
-                usage.passed.update(() if id(node) in callees else paths)
+                usage.writes.update(_chains(_as_item(node)))
+            if id(node) not in inner and (chains := _chains(node)):
+                usage.reads.update(chains)
+                usage.passed.update(() if id(node) in callees else chains)
             elif id(node) not in inner:
                 continue
             if not isinstance(node, ast.Name):
                 inner.add(id(node.value))
-    usage.aliases = {n: paths for n, paths in usage.aliases.items() if usage.assignments[n] == 1}
+    usage.aliases = {n: chains for n, chains in usage.aliases.items() if usage.assignments[n] == 1}
 
 
 def _as_item(target: ast.Attribute | ast.Subscript) -> ast.expr:
@@ -148,15 +148,15 @@ def _note(usage: Usage, node: ast.AST) -> None:
         case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
             usage.inner_docstrings.append(ast.get_docstring(node) or "")
         case ast.AugAssign(target):
-            usage.tallies.update(_paths(target))
+            usage.tallies.update(_chains(target))
         case ast.Return(value):
-            usage.returns += _paths(value)
+            usage.returns += _chains(value)
         case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
-            usage.aliases[name] = _paths(value)
+            usage.aliases[name] = _chains(value)
         case ast.For(target, values) | ast.comprehension(target, values):
             last = target.elts[-1] if isinstance(target, ast.Tuple) and target.elts else target
             if isinstance(last, ast.Name):
-                usage.aliases[last.id] = [path.then(ANY) for path in _paths(values)]
+                usage.aliases[last.id] = [chain.then(ANY) for chain in _chains(values)]
         case ast.Import(aliases):
             for alias in aliases:
                 bound = alias.name if alias.asname else alias.name.partition(".")[0]
@@ -173,17 +173,17 @@ def _note(usage: Usage, node: ast.AST) -> None:
 def _note_call(usage: Usage, call: ast.Call) -> None:
     given: list[tuple[int | str, ast.expr]] = [*enumerate(call.args)]
     given += [(keyword.arg, keyword.value) for keyword in call.keywords if keyword.arg]
-    arguments = {key: paths for key, value in given if (paths := _paths(value))}
-    usage.calls += [Call(callee, arguments, _named_entries(call)) for callee in _paths(call.func)]
+    arguments = {key: chains for key, value in given if (chains := _chains(value))}
+    usage.calls += [Call(callee, arguments, _named_entries(call)) for callee in _chains(call.func)]
     match getattr(call.func, "attr", None) or getattr(call.func, "id", None), call.args:
         case "import_module" | "__import__", [ast.Constant(str(module)), *_]:
             _import_whole(usage, module)
         case "setattr", [target, ast.Constant(str(key)), _]:
-            usage.writes.update(path.then(Hop("attribute", key)) for path in _paths(target))
+            usage.writes.update(chain.then(Hop("attribute", key)) for chain in _chains(target))
         case "heappush" | "heappop" | "insort", [target, *_]:
-            usage.writes.update(path.then(ANY) for path in _paths(target))
+            usage.writes.update(chain.then(ANY) for chain in _chains(target))
         case "shuffle", [target, *_]:
-            usage.shuffled.update(_paths(target))
+            usage.shuffled.update(_chains(target))
 
 
 def _named_entries(call: ast.Call) -> list[str]:
@@ -203,16 +203,16 @@ def _named_entries(call: ast.Call) -> list[str]:
 
 def _import_whole(usage: Usage, module: str) -> None:
     usage.imports[f"import {module}"].append(Import(module, module))
-    usage.reads.add(Path(f"import {module}"))
+    usage.reads.add(Chain(f"import {module}"))
 
 
-def _paths(node: ast.AST | None) -> list[Path]:
-    """The paths that an expression may stand for."""
+def _chains(node: ast.AST | None) -> list[Chain]:
+    """The chains that an expression may stand for."""
     hops: list[Hop] = []
     while True:
         match node:
             case ast.Name(name):
-                return [Path(name, tuple(reversed(hops)))]
+                return [Chain(name, tuple(reversed(hops)))]
             case ast.Attribute(node, name):
                 hops.append(Hop("attribute", name))
             case ast.Subscript(node, ast.Constant(str() | int() as key)):
@@ -228,7 +228,7 @@ def _paths(node: ast.AST | None) -> list[Path]:
             case ast.Await(node):
                 pass
             case ast.BoolOp(_, options):
-                return [path.then(*reversed(hops)) for part in options for path in _paths(part)]
+                return [chain.then(*reversed(hops)) for part in options for chain in _chains(part)]
             case ast.IfExp(_, first, second):
                 node = ast.BoolOp(ast.Or(), [first, second])
             case _:

@@ -5,17 +5,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from fxtr.experiment.code.identity import digest_of
 from fxtr.experiment.code.objects import Parts
 
 _LONG_TEXT = 200
 _HUGE_INT = 1 << 1000
 # A library object may make a new one each time that it is asked for its contents.
 _MOST_LEVELS = 1_000_000
-
-
-def digest_of(tokens: object) -> str:
-    """Hash atoms, and lists and tuples of them. `ascii` marks each one's type and extent."""
-    return hashlib.sha256(ascii(tokens).encode()).hexdigest()
 
 
 @dataclass(slots=True)
