@@ -1,6 +1,7 @@
 import csv
 import io
 import statistics
+from typing import Annotated
 
 import pyarrow.parquet as pq
 import pytest
@@ -186,6 +187,37 @@ def test_a_child_workflow_opens_by_key(site, jobs):
     assert squares == ["100", "121", "144", "169"]
     assert "result 534" in page.text
     assert page.text.count("Squaring") == 1
+
+
+@fxtr.workflow
+async def fussy(context, number: fxtr.ScalarHandle[int]) -> fxtr.ScalarHandle[int]:
+    if await number.item() < 0:
+        raise ValueError("it is negative")
+    return number
+
+
+@fxtr.workflow
+async def side(
+    context, numbers: Annotated[fxtr.ArrayHandle[int], "[i: int]"]
+) -> Annotated[fxtr.ArrayHandle[int], "[i: int]"]:
+    return context.run_child_workflow("each", fussy, {"number": numbers}, map_over=["i"])
+
+
+@fxtr.workflow
+async def two_sides(context, good, bad):
+    context.run_child_workflow("left", side, {"numbers": good})
+    return context.run_child_workflow("right", side, {"numbers": bad})
+
+
+@pytest.mark.parametrize("root", ["v1", "study[fold:2]"])
+def test_a_run_that_added_no_node_opens_with_its_own_error_and_not_a_namesakes(tmp_path, root):
+    good, bad = (fxtr.Array.from_items([(0, 1), (1, n)], ("[i: int]", int)) for n in (1, -1))
+    with pytest.raises(fxtr.JobNotFinishedError) as stopped:
+        fxtr.run(two_sides, {"good": good, "bad": bad}, anchor=tmp_path, root=root)
+    runs = [("left/each", 1), ("right/each", 0), ("right/each", 1)]
+    with serving(tmp_path) as site:
+        pages = [site.page(stopped.value.job, "call", node=node, key=key) for node, key in runs]
+    assert ["ValueError" in page.text for page in pages] == [False, False, True]
 
 
 def test_failures_are_grouped_by_cause(site, jobs):

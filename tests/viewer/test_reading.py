@@ -1,19 +1,16 @@
-"""The viewer's bulk readers give what plain Python, and the project's own readers, give."""
+"""The viewer's bulk readers give what plain Python gives, and keep what they have read."""
 
 import threading
 import time
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import fxtr
 from fxtr import Array
 from fxtr.entity_defns.schema import struct_of
 from fxtr.viewer.data.cache import Cache
 from fxtr.viewer.data.conditions import spell_key
 from fxtr.viewer.data.sheet import Selection, Sheet
-from fxtr.viewer.data.snapshot import Snapshot
 from fxtr.viewer.render.figures import number_format
 from fxtr.viewer.render.graph import graph_of
 
@@ -31,7 +28,7 @@ TYPE = ("[name: str, i: int]", struct_of(x=int | None, tags=list[str]))
 def test_a_selection_is_what_python_would_select(items, search, name, least, descending):
     sheet = Sheet.of(Array.from_items(items.items(), TYPE), Cache(), "sheet")
     filters = (("x", f">= {least}"), *[("name", spell_key(name or ""))] * (name is not None))
-    found = [sheet.key(at) for at in sheet.select(Selection(search, filters, "x", descending))]
+    found = [sheet.keys.key(at) for at in sheet.select(Selection(search, filters, "x", descending))]
     wanted = [
         key
         for key, row in sorted(items.items())
@@ -39,41 +36,6 @@ def test_a_selection_is_what_python_would_select(items, search, name, least, des
         if any(search in text.lower() for text in [key[0], *row["tags"]])
     ]
     assert found == sorted(wanted, key=lambda key: items[key]["x"], reverse=descending)
-
-
-@pytest.mark.parametrize("name", ["second", "messy", "nested"])
-def test_arrays_and_failures_are_those_of_the_job(jobs, name):
-    job = jobs[name]
-    snapshot = Snapshot(job.store, job.row, Cache())
-    for theirs, ours in zip(job.nodes(), snapshot.nodes(), strict=True):
-        assert snapshot.finished_rows(ours) == job.finished_rows(theirs)
-    assert {g.failure: g.keys for g in snapshot.failures()} == {
-        g.failure: g.keys for g in job.failures()
-    }
-
-
-@fxtr.step(retries=1)
-def shaky(number: int, folder: str) -> int:
-    from pathlib import Path
-
-    marker = Path(folder, str(number))
-    if number % 3 == 0 or (number % 3 == 1 and not marker.exists()):
-        marker.touch()
-        raise RuntimeError("not this time")
-    return number
-
-
-@fxtr.workflow
-async def retried(context, numbers, folder):
-    inputs = {"number": numbers, "folder": folder}
-    return context.run_step("shaky", shaky, inputs, map_over=["i"], on_error="null")
-
-
-def test_a_retry_supersedes_its_failure_and_a_null_keeps_its_row(tmp_path):
-    numbers = Array.from_items([((n,), n) for n in range(-4, 12)], ("[i: int]", int))
-    job = fxtr.run(retried, {"numbers": numbers, "folder": str(tmp_path)}, anchor=tmp_path)
-    array = Snapshot(job.store, job.row, Cache()).array("shaky")
-    assert list(array.values()) == [n if n % 3 else None for n in range(-4, 12)]
 
 
 def test_each_edge_of_the_graph_keeps_its_lane_from_source_to_reader(jobs):

@@ -76,6 +76,15 @@ class JobDiff:
     removed_nodes: list[str]
 
     @property
+    def edits(self) -> dict[SymbolChange, list[str]]:
+        """Each change of code once, with the nodes that it reaches."""
+        reached: dict[SymbolChange, list[str]] = {}
+        for name, changes in self.code.items():
+            for change in changes:
+                reached.setdefault(change, []).append(name)
+        return reached
+
+    @property
     def differs(self) -> bool:
         changes = (self.code, self.options, self.inputs, self.added_nodes, self.removed_nodes)
         return any(changes) or any(node.differs for node in self.nodes.values())

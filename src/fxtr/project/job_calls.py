@@ -1,5 +1,7 @@
-"""One call of a job as its record has it, and why it ran."""
+"""A job's calls as its record has them: why one ran, and how failures are grouped."""
 
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,14 +14,14 @@ from fxtr.project.job_nodes import Node
 from fxtr.runner.cells import cell_array
 from fxtr.runner.history import differences, overlapping, read_entry
 from fxtr.store.calls import RecordedCalls
-from fxtr.store.records import ROW_BITS, Batch, CallNotes, Failure, Recipe, key_of
+from fxtr.store.records import Batch, CallNotes, Conflict, Entries, Failure, Recipe, key_of
 from fxtr.store.store import Store
 
 
 @dataclass(frozen=True)
 class CallRecord:
     node: Node
-    key: Key  # over the node's first `key_length` dimensions
+    key: Key  # over the node's `call_dims`
     address: Address
     request: bytes
     result: Array[Any] | None
@@ -39,14 +41,15 @@ class FailureGroup:
     keys: list[Key] = field(default_factory=list)
 
 
-def read_call(store: Store, node: Node, recorded: RecordedCalls, key: bytes) -> CallRecord:
+def call_record(
+    store: Store, node: Node, key: Key, batch: Batch, entries: Entries, row: int
+) -> CallRecord:
     assert node.type is not None
-    batch, entries, row = recorded.locate(recorded.numbers[key])
     request, cell = entries.requests[row], entries.results[row]
     output = ArrayType(node.type.dims[node.key_length :], node.type.schema)
     return CallRecord(
         node=node,
-        key=parse_keys([key])[0],
+        key=key,
         address=Address(batch.site, key_of(request)),
         request=request,
         result=None if batch.failed else cell_array(output, cell, store.objects),
@@ -58,30 +61,24 @@ def read_call(store: Store, node: Node, recorded: RecordedCalls, key: bytes) -> 
     )
 
 
+def read_call(store: Store, node: Node, recorded: RecordedCalls, key: bytes) -> CallRecord:
+    return call_record(store, node, parse_keys([key])[0], *recorded.locate(recorded.numbers[key]))
+
+
 read_failure = msgspec.msgpack.Decoder(Failure).decode
 
 
-def group_failures(node: Node, recorded: RecordedCalls) -> list[FailureGroup]:
-    cells = recorded.results(failed=True)
-    groups: dict[tuple[str, str], FailureGroup] = {}
-    for key, cell in sorted(zip(parse_keys(list(cells)), cells.values(), strict=True)):
-        failure = read_failure(cell)
-        if not failure.is_interruption:
-            groups.setdefault(failure.cause, FailureGroup(node, failure)).keys.append(key)
-    return sorted(groups.values(), key=lambda group: -len(group.keys))
+def errors_by_cause(errors: Mapping[str, Failure]) -> list[list[tuple[str, Failure]]]:
+    """Workflows' errors with their addresses, in groups that happened the same way."""
+    groups: dict[tuple[str, str], list[tuple[str, Failure]]] = {}
+    for address, failure in errors.items():
+        groups.setdefault(failure.cause, []).append((address, failure))
+    return list(groups.values())
 
 
-def key_at(address: Address, recorded: RecordedCalls) -> bytes | None:
-    """The node's key for its call at an address, if it has one."""
-    at_site = [batch for batch in recorded.batches.values() if batch.site == address.site]
-    candidates = {batch.id for batch in overlapping(at_site, [address.key])}
-    recorded.load(candidates)
-    for key, number in recorded.numbers.items() if candidates else ():
-        if number >> ROW_BITS in candidates:
-            _, entries, row = recorded.locate(number)
-            if entries.requests[row].startswith(address.key + b"\0"):
-                return key
-    return None
+def held_by_reason(conflicts: Iterable[Conflict]) -> list[tuple[tuple[str, str], int]]:
+    """How many calls were held back, by step and reason, the most common first."""
+    return Counter((each.step_name, each.reason) for each in conflicts).most_common()
 
 
 def explain(store: Store, job: str, call: CallRecord) -> str:

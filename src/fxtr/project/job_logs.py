@@ -7,15 +7,14 @@ from fxtr.experiment.addresses import Key, parse_keys
 from fxtr.project.job_calls import read_failure
 from fxtr.project.job_nodes import Node
 from fxtr.project.jobs import Job
+from fxtr.store.cache import stream_entries
 from fxtr.store.records import ROW_BITS, Failure
-
-_BATCHES_AT_ONCE = 64
 
 
 class LogLine(NamedTuple):
     time: float  # for a call, when it was saved
     node: Node
-    key: Key  # over the node's first `key_length` dimensions
+    key: Key  # over the node's `call_dims`
     text: str  # for an error, its traceback
     job: str  # the job that wrote it: another one, if the call came from the cache
     failure: Failure | None = None
@@ -47,16 +46,14 @@ def _call_lines(job: Job, node: Node) -> Iterator[LogLine]:
     for record in job.store.jobs.records(job.job_id, node.info.id, "calls"):
         keys.update(zip(record.items, record.keys, strict=True))
     batches = job.store.cache.batches({number >> ROW_BITS for number in keys})
-    ids = sorted(batches)
-    for start in range(0, len(ids), _BATCHES_AT_ONCE):
-        for id, entries in job.store.cache.entries(ids[start : start + _BATCHES_AT_ONCE]).items():
-            batch = batches[id]
-            for row in range(len(entries.results)) if batch.failed else entries.notes:
-                if (text := keys.get(id << ROW_BITS | row)) is None:
-                    continue
-                [key] = parse_keys([text])
-                for line in entries.notes[row].logs if row in entries.notes else ():
-                    yield LogLine(batch.saved, node, key, line, batch.job)
-                failure = read_failure(entries.results[row]) if batch.failed else None
-                if failure and not failure.is_interruption:
-                    yield LogLine(batch.saved, node, key, failure.traceback, batch.job, failure)
+    for id, entries in stream_entries(job.store.database, batches):
+        batch = batches[id]
+        for row in range(len(entries.results)) if batch.failed else entries.notes:
+            if (text := keys.get(id << ROW_BITS | row)) is None:
+                continue
+            [key] = parse_keys([text])
+            for line in entries.notes[row].logs if row in entries.notes else ():
+                yield LogLine(batch.saved, node, key, line, batch.job)
+            failure = read_failure(entries.results[row]) if batch.failed else None
+            if failure and not failure.is_interruption:
+                yield LogLine(batch.saved, node, key, failure.traceback, batch.job, failure)

@@ -7,9 +7,9 @@ from typing import Any
 
 from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.schema import ArrayType, Dim, type_from_data
-from fxtr.experiment.addresses import parse_keys
+from fxtr.experiment.addresses import Key
 from fxtr.experiment.storage import Objects
-from fxtr.runner.cells import cell_array, decode_all
+from fxtr.runner.cells import cell_array
 from fxtr.store.records import NodeInfo, Progress
 
 RESULT = "result"  # what people call the root's node, unless another node has that name
@@ -40,30 +40,49 @@ class Node:
         return self.info.kind in ("step", "workflow", "source")
 
     @property
+    def is_input(self) -> bool:
+        """Whether its values were given, not computed."""
+        return self.info.kind in ("input", "source")
+
+    @property
+    def is_called(self) -> bool:
+        """Whether it is a step or a child workflow."""
+        return self.info.kind in ("step", "workflow") and self.parent is not None
+
+    @property
+    def has_a_call_per_row(self) -> bool:
+        """Whether it is a mapped step that returns single values."""
+        return self.info.kind == "step" and 0 < self.key_length == len(self.dims)
+
+    @property
+    def failed_calls(self) -> int:
+        """How many of a step's calls failed, including those that were given None."""
+        return self.progress.failed + self.progress.nulled if self.info.kind == "step" else 0
+
+    @property
     def dims(self) -> tuple[Dim, ...]:
         return self.type.dims if self.type else ()
+
+    @property
+    def call_dims(self) -> tuple[Dim, ...]:
+        """The dimensions that tell one call or run from another."""
+        return self.dims[: self.key_length]
 
     @property
     def own_type(self) -> ArrayType | None:
         """The type that the workflow which has this node sees."""
         return None if self.info.type is None else type_from_data(self.info.type)
 
-    def stack(self, cells: Mapping[bytes, bytes], objects: Objects) -> Array[Any]:
-        """The node's array, from the cell of each call or run."""
-        assert self.type is not None
-        part = ArrayType(self.type.dims[self.key_length :], self.type.schema)
-        if not self.key_length:
-            return cell_array(self.type, cells[b""], objects)
-        keys, found = parse_keys(list(cells)), list(cells.values())
-        order = sorted(range(len(keys)), key=keys.__getitem__)
-        keys, found = [keys[i] for i in order], [found[i] for i in order]
-        if part.dims or self.info.kind != "step":
-            parts = [cell_array(part, cell, objects) for cell in found]
-            pairs = zip(keys, parts, strict=True)
-            keys = [lead + key for lead, each in pairs for key in each.plain_keys()]
-            values = [value for each in parts for value in each.plain_values()]
-        else:
-            values = decode_all(found)
+    def stack(self, cells: Mapping[Key, bytes], objects: Objects) -> Array[Any] | None:
+        """The node's array, from the part that each call or run gave. None if it has no value."""
+        if self.type is None or not (cells or self.dims):
+            return None
+        if () in cells:
+            return cell_array(self.type, cells[()], objects)
+        part = ArrayType(self.dims[self.key_length :], self.type.schema)
+        parts = {lead: cell_array(part, cells[lead], objects) for lead in sorted(cells)}
+        keys = [lead + key for lead, each in parts.items() for key in each.plain_keys()]
+        values = [value for each in parts.values() for value in each.plain_values()]
         return Array.from_plain(self.type, keys, values).with_entities(objects)
 
 
@@ -75,7 +94,7 @@ def read_nodes(rows: Iterable[tuple[NodeInfo, Progress, int]], first_attempt: in
 
     def build(info: NodeInfo, progress: Progress) -> None:
         parent = nodes[info.parent] if info.parent else None
-        outer = parent.type.dims[: parent.key_length] if parent and parent.type else ()
+        outer = parent.call_dims if parent else ()
         type = None if info.type is None else _behind(outer, type_from_data(info.type))
         path = f"{parent.path}/{names[info.id]}".removeprefix("/") if parent else ""
         nodes[info.id] = Node(path, info, progress, parent, type, len(outer) + info.call_dims)

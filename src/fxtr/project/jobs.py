@@ -4,34 +4,43 @@ import difflib
 import html
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 
 import msgspec
 
 from fxtr.core.entities import BoundID
 from fxtr.core.entity_data import EntityID
 from fxtr.entity_defns.array import Array
+from fxtr.entity_defns.array.rows import as_key
 from fxtr.entity_defns.codec import bind
-from fxtr.experiment.addresses import Address, Key, key_texts
+from fxtr.entity_defns.errors import Misfit
+from fxtr.entity_defns.schema import INT, ArrayType
+from fxtr.experiment.addresses import Address, Key, parse_keys
 from fxtr.project.errors import JobNotFinishedError, JobNotFoundError, ProjectClientError
-from fxtr.project.job_calls import (
-    CallRecord,
-    FailureGroup,
-    explain,
-    group_failures,
-    key_at,
-    read_call,
-    read_failure,
-)
+from fxtr.project.job_calls import CallRecord, FailureGroup, explain
 from fxtr.project.job_nodes import RESULT, Node, read_nodes
 from fxtr.project.summaries import headline, progress_rows, text_table
-from fxtr.runner.cells import NULL
 from fxtr.store.calls import RecordedCalls
-from fxtr.store.records import Conflict, Failure, JobRow, JobSpec, Usage, add_usage
+from fxtr.store.records import (
+    Conflict,
+    Failure,
+    JobRow,
+    JobSpec,
+    Record,
+    RecordKind,
+    Usage,
+    add_usage,
+)
 from fxtr.store.store import Store
+
+if TYPE_CHECKING:
+    from fxtr.project.call_index import CallIndex
 
 E = TypeVar("E")
 State = Literal["running", "succeeded", "stopped"]
+
+_SHORT_ID = 8
+_LISTED_JOBS = 5
 
 
 class JobID(str):
@@ -64,21 +73,28 @@ class Job:
     def __init__(self, store: Store, row: JobRow) -> None:
         self.store = store
         self.job_id = JobID(row.id)
-        self.short_id = row.id[:8]
+        self.short_id = row.id[:_SHORT_ID]
         self.spec: JobSpec = row.spec
         self._row = row
+        self._final_calls: dict[str, CallIndex] = {}
 
     @classmethod
     def find(cls, store: Store, name: object = "latest") -> "Job":
-        """By its ID, the start of its ID, or "latest"."""
-        text = str(name).strip().lower()
-        rows = store.jobs.find("", 1) if text == "latest" else store.jobs.find(text or "?", 5)
-        if not rows:
-            what = "There is no job yet" if text == "latest" else f"No job ID starts with {text!r}"
-            raise JobNotFoundError(f"{what} in {store.database.description}. See: fxtr jobs list")
+        """By "latest", or by the start of its ID or by its label if only one job fits."""
+        given = str(name).strip()
+        text = given.lower()
+        rows = store.jobs.find("", 1) if text == "latest" else store.jobs.find(text or "?")
+        # An ID as it is printed names its job, whatever the labels. A shorter one may be chance.
+        if text != "latest" and not (rows and len(text) >= _SHORT_ID):
+            rows += [r for r in store.jobs.find() if r.spec.label == given and r not in rows]
         if len(rows) > 1:
-            listing = ", ".join(row.id[:13] for row in rows)
-            raise JobNotFoundError(f"Several job IDs start with {text!r} ({listing}). Give more.")
+            listing = ", ".join(row.id[:13] for row in rows[:_LISTED_JOBS])
+            listing += ", …" * (len(rows) > _LISTED_JOBS)
+            raise JobNotFoundError(f"{given!r} fits several jobs. Give one of their IDs: {listing}")
+        if not rows:
+            what = f"No job ID starts with {given!r}, and no job has that label,"
+            what = "There is no job yet" if text == "latest" else what
+            raise JobNotFoundError(f"{what} in {store.database.description}. See: fxtr jobs list")
         return cls(store, rows[0])
 
     @property
@@ -110,10 +126,13 @@ class Job:
     def status(self) -> JobStatus:
         row = self.row
         outcome = row.outcome
-        step_errors: dict[str, Failure] = {}
-        for node in self.nodes():
-            if node.info.kind == "step" and node.progress.failed:
-                step_errors |= self._step_errors(node)
+        step_errors = {
+            str(call.address): call.failure
+            for node in self.steps()
+            if node.progress.failed
+            for call in self.call_index(node).failed_calls()
+            if call.failure and not call.failure.is_interruption
+        }
         result = bind(outcome.result, Array) if outcome and outcome.result else None
         errors = outcome.errors if outcome else {}
         return JobStatus(
@@ -150,6 +169,9 @@ class Job:
     def nodes(self) -> list[Node]:
         """The root workflow, then every node in the order that it was added."""
         return read_nodes(self.store.jobs.nodes(self.job_id), self._first_attempt())
+
+    def steps(self) -> list[Node]:
+        return [node for node in self.nodes() if node.info.kind == "step"]
 
     def node(self, name: "str | Node") -> Node:
         """By its path, such as "each/answer", or by its name if only one node has that."""
@@ -189,17 +211,24 @@ class Job:
     def finished_rows(self, node: Node) -> Array[Any] | None:
         """`array`, but None for a single value or a result that is not known yet."""
         if node.info.kind == "step":
-            cells = self._step_cells(node)
-        else:
-            records = self.store.jobs.records(
-                self.job_id, node.info.id, "values", self._first_attempt()
-            )
-            cells = {k: c for each in records for k, c in zip(each.keys, each.items, strict=True)}
+            return self.call_index(node).array()
+        cells: dict[Key, bytes] = {}
+        for record in self._records(node, "values"):
+            cells.update(zip(parse_keys(record.keys), record.items, strict=True))
         if not cells and (source := self._stand_in(node)):
             return self.finished_rows(source)
-        if node.type is None or not (cells or node.type.dims):
-            return None
-        return node.stack(cells, self.store.objects) if cells else Array.from_items([], node.type)
+        return node.stack(cells, self.store.objects)
+
+    def call_index(self, step: Node) -> "CallIndex":
+        """The calls of a step that have ended."""
+        from fxtr.project.call_index import CallIndex
+
+        if (index := self._final_calls.get(step.info.id)) is None:
+            is_final = self.state == "succeeded"
+            index = CallIndex(self.store, step, self._records(step, "calls"))
+            if is_final:
+                self._final_calls[step.info.id] = index
+        return index
 
     def calls(self, node: "str | Node") -> RecordedCalls:
         return RecordedCalls.of_node(
@@ -208,19 +237,21 @@ class Job:
 
     def call(self, node: "str | Node", key: Key = ()) -> CallRecord:
         """The result or failure, logs, time and source of one call of a step."""
-        node, [text] = self.node(node), key_texts([key])
-        recorded = self.calls(node)
-        if text not in recorded.numbers:
-            raise ProjectClientError(f"{node.path} has no finished call with the key {key!r}.")
-        return read_call(self.store, node, recorded, text)
+        node = self.node(node)
+        index = self.call_index(node)
+        try:
+            position = index.keys.find(as_key(ArrayType(node.call_dims, INT), key))
+        except Misfit as misfit:
+            raise ProjectClientError(f"{key!r} is no key of {node.name}: {misfit}") from None
+        if position is None:
+            raise ProjectClientError(f"{node.name} has no finished call with the key {key!r}.")
+        return index.records([position])[0]
 
     def call_at(self, address: str) -> CallRecord:
         parsed = Address.parse(address)
-        for node in self.nodes():
-            if node.info.kind == "step":
-                recorded = self.calls(node)
-                if (key := key_at(parsed, recorded)) is not None:
-                    return read_call(self.store, node, recorded, key)
+        for index in map(self.call_index, self.steps()):
+            if (position := index.position_at(parsed)) is not None:
+                return index.records([position])[0]
         raise ProjectClientError(
             f"Job {self.short_id} has no finished call at {address}. See: fxtr cache list"
         )
@@ -236,12 +267,8 @@ class Job:
 
     def failures(self) -> list[FailureGroup]:
         """Failed calls by node and cause, including those that were given None."""
-        return [
-            group
-            for node in self.nodes()
-            if node.info.kind == "step" and (node.progress.failed or node.progress.nulled)
-            for group in group_failures(node, self.calls(node))
-        ]
+        failing = [node for node in self.nodes() if node.failed_calls]
+        return [group for node in failing for group in self.call_index(node).failures()]
 
     def conflicts(self, of: Node | None = None) -> list[Conflict]:
         """The calls that were held back, in one node or in all."""
@@ -255,6 +282,9 @@ class Job:
             for conflict in msgspec.convert(record.items, list[Conflict])
         ]
 
+    def _records(self, node: Node, kind: RecordKind) -> list[Record]:
+        return self.store.jobs.records(self.job_id, node.info.id, kind, self._first_attempt())
+
     def _first_attempt(self) -> int:
         """A job is its last attempt, unless that was cut short: then earlier ones may know more."""
         row = self.row
@@ -262,29 +292,12 @@ class Job:
         is_whole = outcome and (outcome.result or (outcome.exhausted and not outcome.errors))
         return row.attempt if is_whole else 1
 
-    def _step_cells(self, node: Node) -> dict[bytes, bytes]:
-        recorded = self.calls(node)
-        cells = recorded.results(failed=False)
-        if node.progress.nulled:
-            failed = recorded.results(failed=True).items()
-            cells |= {key: NULL for key, cell in failed if not read_failure(cell).is_interruption}
-        return cells
-
     def _stand_in(self, node: Node) -> Node | None:
         """A child's input is a node of its parent; a workflow's result is one of its own."""
         source = node.progress.result or (
             node.info.kind == "input" and node.info.inputs.get(node.info.name)
         )
         return next((each for each in self.nodes() if each.info.id == source), None)
-
-    def _step_errors(self, node: Node) -> dict[str, Failure]:
-        recorded = self.calls(node)
-        calls = [
-            read_call(self.store, node, recorded, key) for key in recorded.results(failed=True)
-        ]
-        return {
-            str(c.address): c.failure for c in calls if c.failure and not c.failure.is_interruption
-        }
 
     def __repr__(self) -> str:
         lines = [headline(self.row), text_table(self._progress_rows())]
@@ -305,5 +318,4 @@ class Job:
         )
 
     def _progress_rows(self) -> list[list[str]]:
-        steps = [node for node in self.nodes() if node.info.kind == "step"]
-        return progress_rows([(node.path, node.progress) for node in steps])
+        return progress_rows([(node.path, node.progress) for node in self.steps()])

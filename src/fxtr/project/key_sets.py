@@ -48,6 +48,10 @@ class KeySet:
     def dims(self) -> list[Dim]:
         return list(self.columns)
 
+    @property
+    def nbytes(self) -> int:
+        return sum(column.nbytes for column in self.columns.values())
+
     def key(self, position: int) -> Key:
         return tuple(column[position].as_py() for column in self.columns.values())
 

@@ -11,7 +11,6 @@ from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.array.arrow import arrow_type, struct_column
 from fxtr.entity_defns.array.flat import spread_fields
 from fxtr.entity_defns.schema import ArrayType, Dim, Nullable, Schema, Struct
-from fxtr.experiment.addresses import parse_keys
 from fxtr.project.errors import ProjectClientError
 from fxtr.project.job_nodes import Node, unused_name
 from fxtr.project.jobs import Job
@@ -123,19 +122,18 @@ class _Aligner:
         keys = KeySet.listed(node.dims, []) if array is None else KeySet.of(array)
         progress = node.progress
         lacks_rows = progress.done + progress.cached < progress.total
-        if node.info.kind == "step" and node.key_length == len(node.dims) > 0 and lacks_rows:
+        if node.has_a_call_per_row and lacks_rows:
             return keys.union(self._keys_of_calls(node))
         return keys
 
     def _keys_of_calls(self, node: Node) -> KeySet:
         """The calls that ended somehow, and those that the rows of the step's inputs ask for."""
-        ended = KeySet.listed(node.dims, parse_keys(list(self._job.calls(node).numbers)))
+        ended = self._job.call_index(node).keys
         parts, level = [], node
         while level.parent is not None:
             for source in map(self._nodes.get, level.info.inputs.values()):
-                mapped = level.dims[: level.key_length]
-                if source is not None and set(mapped).intersection(source.dims):
-                    parts.append(self._keys_of(source).over(mapped))
+                if source is not None and set(level.call_dims).intersection(source.dims):
+                    parts.append(self._keys_of(source).over(level.call_dims))
             level = level.parent
         replicas = set(node.dims).difference(*(part.dims for part in parts))
         parts += [ended.over([dim]) for dim in replicas]

@@ -16,8 +16,8 @@ from fxtr.project.settings import Project
 from fxtr.project.tables import default_nodes
 from fxtr.viewer.app import STATIC, import_views
 from fxtr.viewer.data.cache import Cache
-from fxtr.viewer.data.scores import wide_score
 from fxtr.viewer.data.snapshot import Snapshot
+from fxtr.viewer.data.wide_table import wide_score, wide_sheet
 from fxtr.viewer.pages.failures import SHOWN_KEYS, troubles
 from fxtr.viewer.pages.jobs import overall
 from fxtr.viewer.pages.overview import result_of, whole_graph
@@ -67,7 +67,7 @@ def _rows(job: Snapshot) -> dict[str, Any]:
     nodes = default_nodes(job)
     if not any(node.dims for node in nodes):
         return {"rows": None}
-    sheet = job.wide_sheet(nodes)
+    sheet = wide_sheet(job, nodes)
     score = wide_score(sheet.measures(), nodes)
     table = table_of(sheet, sheet.order(score)[:TABLE_ROWS])
     mark_unfinished(job, nodes, table)

@@ -88,8 +88,7 @@ def call_url(job: str, node: Node, key: Key) -> Url:
 
 def item_url(job: str, node: Node, key: Key) -> Url:
     """The page that says most about one row of a node."""
-    is_called = node.info.kind in ("step", "workflow") and node.parent is not None
-    if is_called and len(key) == node.key_length:
+    if node.is_called and len(key) == node.key_length:
         return call_url(job, node, key)
     return job_url(job, "row").but(node=node.path or "/", key=key_text(key))
 

@@ -13,6 +13,7 @@ from fxtr.store.store import Store
 from fxtr.viewer.data.cache import MAX_BYTES, Cache
 from fxtr.viewer.data.sheet import Sheet
 from fxtr.viewer.data.snapshot import Snapshot
+from fxtr.viewer.data.wide_table import wide_sheet
 from fxtr.viewer.pages.comparison import CHOICES, compared
 from fxtr.viewer.render.charts import plot_image
 
@@ -73,7 +74,7 @@ def _read_ahead(job: Snapshot) -> Iterator[None]:
             return
     yield
     if nodes := default_nodes(job):
-        sheets.insert(0, job.wide_sheet(nodes))
+        sheets.insert(0, wide_sheet(job, nodes))
     columns = [(s, c) for s in sheets if len(s) > _LARGE_ROWS for c in s.columns.values()]
     for sheet, column in columns:
         yield

@@ -1,13 +1,15 @@
-"""What readers type to filter a column."""
+"""What readers type to filter a column, and the rows that it picks."""
 
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fxtr.viewer.data.columns import Mask, as_mask
+from fxtr.project.columns import Mask
 from fxtr.viewer.errors import BadRequest
 
 _COMPARISON = re.compile(r"(<=|>=|!=|<|>|=)?\s*(.+)", re.DOTALL)
@@ -36,6 +38,25 @@ def read_key(text: str) -> str:
         with suppress(ValueError):
             return str(json.loads(text)).encode().decode()
     return text
+
+
+def as_mask(flags: pa.Array) -> Mask:
+    return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False))
+
+
+def any_leaf(column: pa.Array, test: Callable[[pa.Array], Mask]) -> Mask:
+    """For each row, whether a value at any depth of its lists and structs passes the test."""
+    found = np.zeros(len(column), np.bool_)
+    if pa.types.is_struct(column.type):
+        for field in column.flatten():
+            found |= any_leaf(field, test)
+    elif pa.types.is_large_list(column.type):
+        lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+        owners = np.repeat(np.arange(len(column)), lengths)
+        found[owners[any_leaf(column.flatten(), test)]] = True
+    else:
+        found = test(column)
+    return found
 
 
 def presence(column: pa.Array, text: str) -> Mask | None:

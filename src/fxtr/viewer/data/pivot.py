@@ -9,7 +9,7 @@ import pyarrow as pa
 from fxtr import stats
 from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.schema import FLOAT, ArrayType, Dim, Nullable
-from fxtr.viewer.data.columns import Positions
+from fxtr.project.columns import Positions, compacted
 from fxtr.viewer.data.sheet import Column, Selection, Sheet
 
 AGGREGATES = ("mean", "median", "sum", "min", "max", "count")
@@ -43,7 +43,7 @@ class Pivot:
 
 
 def pivot(sheet: Sheet, selection: Selection, spec: PivotSpec) -> Pivot:
-    rows = sheet.select(Selection(selection.search, selection.filters))
+    rows = sheet.select(selection.unsorted)
     down, places, more = _axis(sheet, spec.down, rows, MAX_ROWS)
     across, left_out = [None], {spec.down.name: more}
     cell_of_row, shown = places, places < MAX_ROWS
@@ -53,7 +53,7 @@ def pivot(sheet: Sheet, selection: Selection, spec: PivotSpec) -> Pivot:
     rows, cell_of_row = rows[shown], cell_of_row[shown]
     values = pa.array(np.ones(len(rows)))
     if spec.measure is not None:
-        values = spec.measure.data.take(rows).cast(pa.float64(), safe=False)
+        values = spec.measure.floats.take(rows)
     if spec.confidence is None:
         cells = _aggregated(cell_of_row, values, spec.aggregate)
     else:
@@ -73,11 +73,7 @@ def _axis(
 ) -> tuple[list[Any], Positions, int]:
     """The first keys that the rows have, each row's place among all of them, and how many more."""
     keys, ranks = sheet.ranks(column)
-    ranks = ranks[rows]
-    present = np.zeros(len(keys), np.bool_)
-    present[ranks] = True
-    used = np.flatnonzero(present)
-    places = (np.cumsum(present) - 1)[ranks]
+    used, places = compacted(ranks[rows])
     return keys.take(used[:limit]).to_pylist(), places, max(0, len(used) - limit)
 
 

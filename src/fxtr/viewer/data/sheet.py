@@ -1,6 +1,5 @@
 """An array as flat columns that are filtered, searched and sorted in bulk."""
 
-from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,10 +14,11 @@ from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.array.arrow import one_chunk
 from fxtr.entity_defns.array.flat import shown_order
 from fxtr.entity_defns.schema import BOOL, FLOAT, INT, STR, Primitive, Ref, Schema, Struct, non_null
-from fxtr.experiment.addresses import Key
+from fxtr.project.columns import Mask, Positions, ranked
+from fxtr.project.key_sets import KeySet
 from fxtr.viewer.data import conditions
 from fxtr.viewer.data.cache import Cache
-from fxtr.viewer.data.columns import Mask, Positions, any_leaf, as_mask, ranked
+from fxtr.viewer.data.conditions import any_leaf, as_mask
 from fxtr.viewer.data.entities import mentioning
 from fxtr.viewer.errors import BadRequest
 
@@ -49,6 +49,10 @@ class Column:
     def is_measure(self) -> bool:
         return not self.is_key and self.kind in ("number", "bool")
 
+    @property
+    def floats(self) -> pa.Array:
+        return self.data.cast(pa.float64(), safe=False)
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -58,6 +62,10 @@ class Selection:
     filters: tuple[tuple[str, str], ...] = ()  # a column's name, and what was typed for it
     sort: str | None = None
     descending: bool = False
+
+    @property
+    def unsorted(self) -> "Selection":
+        return Selection(self.search, self.filters)
 
 
 Arrange = Callable[[list[Column]], list[Column]]
@@ -73,11 +81,12 @@ class Sheet:
     def __init__(self, array: Array[Any], cache: Cache, name: Hashable, arrange: Arrange) -> None:
         self.array, self.table = array, array.table
         self._cache, self._name, self._version = cache, name, object()
-        self.keys = [
-            Column(dim.name, Primitive(dim.kind), one_chunk(self.table[f"d{at}"]), is_key=True)
-            for at, dim in enumerate(array.type.dims)
+        self.keys = KeySet.of(array)
+        self.dims = [
+            Column(dim.name, Primitive(dim.kind), keys, is_key=True)
+            for dim, keys in self.keys.columns.items()
         ]
-        self.columns = {column.name: column for column in self.keys}
+        self.columns = {column.name: column for column in self.dims}
         values = _spread(array.type.schema, one_chunk(self.table["value"]), ())
         for column in arrange(list(values)):
             while column.name in self.columns:
@@ -105,13 +114,6 @@ class Sheet:
     def measures(self) -> list[Column]:
         return [column for column in self.columns.values() if column.is_measure]
 
-    def key(self, position: int) -> Key:
-        return tuple(column.data[position].as_py() for column in self.keys)
-
-    def find(self, key: Key) -> int | None:
-        position = bisect_left(range(len(self)), key, key=self.key)
-        return position if position < len(self) and self.key(position) == key else None
-
     def ranks(self, column: Column) -> tuple[pa.Array, Positions]:
         """A dimension's keys in order, and each row's place among them."""
         return self.remember(("ranks", column.name), partial(ranked, column.data))
@@ -124,7 +126,7 @@ class Sheet:
             return order
 
         def narrow() -> Positions:
-            mask = self.mask(selection)
+            mask = self._mask(selection)
             return np.flatnonzero(mask) if column is None else order[mask[order]]
 
         return self.remember(selection, narrow)
@@ -133,10 +135,8 @@ class Sheet:
         """The selected rows, in key order."""
         if not (selection.search or selection.filters):
             return self.array
-        return self.take(self.select(Selection(selection.search, selection.filters)))
-
-    def take(self, ascending: Positions) -> Array[Any]:
-        return Array.from_table(self.array.type, self.table.take(ascending), trusted=True)
+        rows = self.table.take(self.select(selection.unsorted))
+        return Array.from_table(self.array.type, rows, trusted=True)
 
     def order(self, column: Column | None, descending: bool = False) -> Positions:
         """Ties stay in key order, and nulls come last."""
@@ -152,7 +152,7 @@ class Sheet:
 
         return self.remember(("order", column.name, descending), sort)
 
-    def mask(self, selection: Selection) -> Mask:
+    def _mask(self, selection: Selection) -> Mask:
         mask = np.ones(len(self), np.bool_)
         for name, text in selection.filters:
             mask &= self._filter(self.column(name), text)

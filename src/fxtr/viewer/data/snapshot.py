@@ -1,29 +1,31 @@
 """A job as one request sees it."""
 
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-import numpy as np
-
 from fxtr.entity_defns.array import Array
-from fxtr.experiment.addresses import Key, key_texts
-from fxtr.project.job_calls import CallRecord, FailureGroup, group_failures, read_call
+from fxtr.experiment.addresses import Key
+from fxtr.project.call_index import CallIndex
+from fxtr.project.errors import ProjectClientError
+from fxtr.project.job_calls import CallRecord, FailureGroup
 from fxtr.project.job_nodes import Node
 from fxtr.project.jobs import Job
 from fxtr.store.records import JobRow
 from fxtr.store.store import Store
 from fxtr.viewer.data.cache import Cache
-from fxtr.viewer.data.call_index import CallIndex
-from fxtr.viewer.data.scores import node_of, wide_score
-from fxtr.viewer.data.sheet import Column, Sheet
+from fxtr.viewer.data.sheet import Sheet
 
 T = TypeVar("T")
 
 
 class Snapshot(Job):
-    """Its state and graph are read once, and its arrays are kept from one request to the next."""
+    """Its state and graph are read once, and what else is read is kept between requests.
+
+    It is a `Job` so that the project's readers, such as tables and comparisons, use what is kept.
+    """
 
     def __init__(self, store: Store, row: JobRow, cache: Cache) -> None:
         super().__init__(store, row)
@@ -42,9 +44,6 @@ class Snapshot(Job):
             self._nodes = super().nodes()
         return self._nodes
 
-    def steps(self) -> list[Node]:
-        return [node for node in self.nodes() if node.info.kind == "step"]
-
     def named_nodes(self) -> list[Node]:
         return [node for node in self.nodes() if node.is_named]
 
@@ -52,76 +51,30 @@ class Snapshot(Job):
         """Something worked out from the job, kept for as long as the job stays as it is."""
         return self.cache.get((self.job_id, what), compute, self.version, changing=self._running)
 
-    def finished_rows(self, node: Node) -> Array[Any] | None:
-        if node.info.kind == "step" and 0 < node.key_length == len(node.dims):
-            index = self.index(node)
-            return self.cache.get((self.job_id, "array", node.info.id), index.array, index)
-        return self.remember(("array", node.info.id), partial(super().finished_rows, node))
-
-    def sheet(self, node: Node) -> Sheet | None:
-        array = self.finished_rows(node)
-        return None if array is None else Sheet.of(array, self.cache, (self.job_id, node.info.id))
-
-    def wide_sheet(self, nodes: Sequence[Node]) -> Sheet:
-        """`table`, with its columns in the order for reading."""
-        name = ("table", *(node.info.id for node in nodes))
-        table = self.remember(name, partial(self.table, nodes))
-        return Sheet.of(table, self.cache, (self.job_id, name), partial(self._arranged, nodes))
-
-    def _arranged(self, nodes: Sequence[Node], columns: list[Column]) -> list[Column]:
-        """The score, the largest input (the cases), the steps, then the other inputs."""
-        given = [node for node in nodes if node.info.kind in ("input", "source")]
-        echoes = [node for node in given if self._repeats_its_keys(node)]
-        given = [node for node in given if node not in echoes]
-        columns = [column for column in columns if node_of(column, nodes) not in echoes]
-        cases = max(given, key=lambda node: len(self.finished_rows(node) or ()), default=None)
-        score = wide_score(columns, nodes)
-
-        def place(column: Column) -> tuple[bool, bool, bool, int]:
-            node = node_of(column, nodes)
-            return column is not score, node is not cases, node in given, nodes.index(node)
-
-        return sorted(columns, key=place)
-
-    def _repeats_its_keys(self, node: Node) -> bool:
-        array = self.finished_rows(node) if len(node.dims) == 1 else None
-        return array is not None and bool(array.table["d0"].equals(array.table["value"]))
-
-    def index(self, node: Node) -> CallIndex:
-        def read() -> CallIndex:
-            records = self.store.jobs.records(
-                self.job_id, node.info.id, "calls", self._first_attempt()
-            )
-            return CallIndex(self.store, node, records)
-
-        progress, key = node.progress, (self.job_id, "calls", node.info.id)
-        ended = progress.done + progress.cached + progress.failed + progress.nulled
+    def call_index(self, step: Node) -> CallIndex:
+        progress, key = step.progress, (self.job_id, "calls", step.info.id)
+        ended = progress.done + progress.cached + step.failed_calls
         version = self.row.attempt, self.state, ended, progress.executed
+        read = partial(super().call_index, step)
         index = self.cache.get(key, read, version, changing=self._running)
         if self._running and len(index) < ended:  # progress may be saved ahead of its calls
             self.cache.outdate(key)
         return index
 
-    def call(self, node: "str | Node", key: Key = ()) -> CallRecord:
-        node = self.node(node)
-        index = self.index(node)
-        if (position := index.find(key)) is None:
-            return super().call(node, key)  # which reads what has ended since
-        return read_call(
-            self.store, node, index.recorded(np.array([position])), key_texts([key])[0]
-        )
+    def finished_rows(self, node: Node) -> Array[Any] | None:
+        if node.info.kind == "step":
+            index = self.call_index(node)
+            return self.cache.get((self.job_id, "array", node.info.id), index.array, index)
+        return self.remember(("array", node.info.id), partial(super().finished_rows, node))
 
-    def has_failed(self, node: Node, key: Key) -> bool:
-        if not (node.info.kind == "step" and (node.progress.failed or node.progress.nulled)):
-            return False
-        index = self.index(node)
-        position = index.find(key)
-        return position is not None and bool(index.failed[position])
+    def call(self, node: "str | Node", key: Key = ()) -> CallRecord:
+        with suppress(ProjectClientError):
+            return super().call(node, key)
+        return Job(self.store, self.row).call(node, key)  # it may have ended since the last reading
 
     def failures(self) -> list[FailureGroup]:
-        def group(node: Node) -> list[FailureGroup]:
-            index = self.index(node)
-            return group_failures(node, index.recorded(np.flatnonzero(index.failed)))
+        return self.remember("failures", super().failures)
 
-        failing = [node for node in self.steps() if node.progress.failed or node.progress.nulled]
-        return self.remember("failures", lambda: [g for node in failing for g in group(node)])
+    def sheet(self, node: Node) -> Sheet | None:
+        array = self.finished_rows(node)
+        return None if array is None else Sheet.of(array, self.cache, (self.job_id, node.info.id))

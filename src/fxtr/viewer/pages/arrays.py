@@ -22,7 +22,7 @@ def array(visit: Visit) -> Page | Download:
     explorer = None if sheet is None else Explorer(sheet, visit.url, link)
     if explorer and (download := explorer.download(f"{job.short_id}-{node.name}")):
         return download
-    value = visit.values.array(sheet.array) if sheet is not None and not sheet.keys else None
+    value = visit.values.array(sheet.array) if sheet is not None and not sheet.dims else None
     return job_page("array.html", job, node=node, explorer=explorer, value=value)
 
 

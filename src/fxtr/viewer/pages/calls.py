@@ -1,20 +1,20 @@
 """One call of a step, or one run of a child workflow."""
 
-from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 from markupsafe import Markup
 
-from fxtr.experiment.addresses import Address, Key, key_texts, parse_keys
+from fxtr.experiment.addresses import Key
 from fxtr.project.call_inputs import CallInput, call_inputs, inputs_at, value_in_run
 from fxtr.project.job_nodes import Node
-from fxtr.store.records import Failure
+from fxtr.project.job_runs import run_errors, run_keys
 from fxtr.viewer.data.snapshot import Snapshot
 from fxtr.viewer.errors import NotFound
 from fxtr.viewer.pages.explorer import Neighbours, neighbours
 from fxtr.viewer.pages.overview import SHOWN_LOG_LINES, workflow_logs
-from fxtr.viewer.pages.rows import Card, attachments
+from fxtr.viewer.pages.rows import Card, attachments, ended_call
 from fxtr.viewer.pages.visit import Page, Visit, job_page
 from fxtr.viewer.urls import Url, array_url, call_url, job_url, key_text, slicing
 
@@ -32,14 +32,14 @@ def call(visit: Visit) -> Page:
     node = visit.node()
     if node.info.kind == "step":
         return _step_call(visit, node)
-    if node.info.kind == "workflow" and node.parent is not None:
+    if node.is_called:
         return _workflow_run(visit, node)
     raise NotFound(f"{node.name} is not a step or a child workflow, so it has no calls.")
 
 
 def _step_call(visit: Visit, node: Node) -> Page:
     job, url, values = visit.job, visit.url, visit.values
-    key = url.key(node.dims[: node.key_length])
+    key = url.key(node.call_dims)
     record = job.call(node, key)
     attached = attachments(record)
     whole = _rows_under(job, node, node, key)
@@ -62,10 +62,10 @@ def _step_call(visit: Visit, node: Node) -> Page:
 
 def _workflow_run(visit: Visit, node: Node) -> Page:
     job, url = visit.job, visit.url
-    keys = _run_keys(job, node)
-    key = url.key(node.dims[: node.key_length]) if url.get("key") or not keys else keys[0]
-    at = bisect_left(keys, key)
-    if keys[at : at + 1] != [key]:
+    keys = job.remember(("runs", node.info.id), lambda: run_keys(job, node))
+    key = url.key(node.call_dims) if url.get("key") or not keys.size else keys.key(0)
+    order = np.arange(keys.size)
+    if (at := keys.find(key)) is None:
         raise NotFound(f"{node.name} has no run with the key {key_text(key)} yet.")
     inside = [each for each in job.named_nodes() if each.parent is node]
     logs = [line for line in workflow_logs(job, node) if line.key == key]
@@ -74,12 +74,12 @@ def _workflow_run(visit: Visit, node: Node) -> Page:
         job,
         node=node,
         key=key,
-        nearby=keys[max(0, at - _NEARBY_RUNS) : at + _NEARBY_RUNS],
+        nearby=keys.take(order[max(0, at - _NEARBY_RUNS) : at + _NEARBY_RUNS]).keys(),
         inputs=_inputs(visit, node, key, inputs_at(job, node, key)),
         cards=[_card(visit, each, node, key) for each in [*inside, node]],
         logs=logs[-SHOWN_LOG_LINES:],
-        failure=_run_error(job, node, key),
-        place=_among(keys.__getitem__, at, len(keys)),
+        failure=run_errors(job, node).get(key),
+        place=neighbours(keys, order, key),
         back=array_url(job.job_id, node).but(url.selecting),
     )
 
@@ -97,9 +97,9 @@ def _card(visit: Visit, node: Node, workflow: Node, run: Key) -> Card:
     value = value_in_run(job, node, run)
     href = _rows_under(job, node, workflow, run)
     card = Card(node, href, None if value is None else visit.values.array(value, href))
-    if node is not workflow and node.info.kind != "source" and node.key_length == len(run):
+    if node is not workflow and node.is_called and node.key_length == len(run):
         card.href = call_url(job.job_id, node, run)
-        card.failure = job.call(node, run).failure if job.has_failed(node, run) else None
+        card.failure = record.failure if (record := ended_call(job, node, run)) else None
     return card
 
 
@@ -119,38 +119,9 @@ def _row_url(job: Snapshot, node: Node, key: Key) -> Url | None:
 def _place(job: Snapshot, node: Node, key: Key, url: Url) -> Neighbours | None:
     """Among the rows that the reader selected, or else among all the calls that have ended."""
     sheet = job.sheet(node) if url.selecting and len(key) == len(node.dims) else None
-    if sheet is not None and (found := neighbours(sheet, url.selection, key)):
+    if sheet is not None and (found := neighbours(sheet.keys, sheet.select(url.selection), key)):
         return found
-    index = job.index(node)
-    if (at := index.find(key)) is None:
-        return None
-    if url.get("failed") and index.failed[at]:
-        failed = index.failed.nonzero()[0]
-        return _among(
-            lambda i: index.key(int(failed[i])), int(failed.searchsorted(at)), len(failed)
-        )
-    return _among(index.key, at, len(index))
-
-
-def _among(key_at: Callable[[int], Key], at: int, total: int) -> Neighbours:
-    following = key_at(at + 1) if at + 1 < total else None
-    return Neighbours(at + 1, total, key_at(at - 1) if at else None, following)
-
-
-def _run_keys(job: Snapshot, node: Node) -> list[Key]:
-    """Every run that has started."""
-
-    def read() -> list[Key]:
-        records = job.store.jobs.records(job.job_id, node.info.id, "graph")
-        return sorted({key for record in records for key in parse_keys(record.keys)})
-
-    return job.remember(("runs", node.info.id), read)
-
-
-def _run_error(job: Snapshot, node: Node, key: Key) -> Failure | None:
-    for text, failure in job.row.outcome.errors.items() if job.row.outcome else ():
-        site, found = Address.parse(text)
-        is_here = site.rpartition("/")[2].partition("[")[0] == node.info.name
-        if is_here and [found] == key_texts([key]):
-            return failure
-    return None
+    index = job.call_index(node)
+    if url.get("failed") and (found := neighbours(index.keys, np.flatnonzero(index.failed), key)):
+        return found
+    return neighbours(index.keys, np.arange(len(index)), key)

@@ -3,14 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.schema import FLOAT
 from fxtr.experiment.addresses import Key
 from fxtr.project.baselines import baseline_for
-from fxtr.project.diffs import JobDiff, NodeDiff, SymbolChange, compare
+from fxtr.project.diffs import JobDiff, NodeDiff, compare
 from fxtr.project.job_nodes import Node
 from fxtr.viewer.data.scores import score_of
 from fxtr.viewer.data.sheet import Column, Sheet, estimate_first
@@ -41,15 +40,6 @@ class Comparison:
     diff: JobDiff
     movements: list[Movement]
     nbytes: int
-
-    @property
-    def code(self) -> dict[SymbolChange, list[str]]:
-        """Each edit once, with the nodes that it reaches."""
-        reached: dict[SymbolChange, list[str]] = {}
-        for name, changes in self.diff.code.items():
-            for change in changes:
-                reached.setdefault(change, []).append(name)
-        return reached
 
 
 def comparison(visit: Visit) -> Page | Download:
@@ -106,15 +96,11 @@ def _movement(old: Snapshot, new: Snapshot, name: str, diff: NodeDiff) -> Moveme
     counts = {kind: len(_rows(diff, kind)) for kind in KINDS}
     node = _node(new, name)
     before, after = old.sheet(_node(old, name)), new.sheet(node)
-    score = (
-        None
-        if after is None or node.info.kind in ("input", "source")
-        else score_of(after.measures())
-    )
+    score = None if after is None or node.is_input else score_of(after.measures())
     twin = None if before is None or score is None else before.columns.get(score.name)
     if score is None or twin is None or not twin.is_measure:
         return Movement(name, counts, diff.unchanged, None, None, None)
-    means = (pc.mean(_floats(column)).as_py() for column in (twin, score))
+    means = (pc.mean(column.floats).as_py() for column in (twin, score))
     return Movement(name, counts, diff.unchanged, ".".join(score.path), *means)
 
 
@@ -148,15 +134,13 @@ def _input_tables(old: Snapshot, new: Snapshot, found: Comparison) -> list[tuple
 def _result_table(old: Snapshot, new: Snapshot, found: Comparison) -> Table | None:
     """How the score of a short result moved, key by key."""
     last = found.movements[-1] if found.movements else None
-    if (
-        last is None
-        or _node(new, last.name).parent
-        or not 0 < last.counts["changed"] <= RESULT_ROWS
-    ):
+    if last is None or _node(new, last.name).parent:
+        return None
+    if not 0 < last.counts["changed"] <= RESULT_ROWS:
         return None
     sheet = _sheet(old, new, found, last.name, "changed")
     score = [c for c in sheet.measures() if ".".join(c.path[1:]) == last.measure]
-    return table_of(sheet, sheet.order(None), columns=[*sheet.keys, *score] if score else None)
+    return table_of(sheet, sheet.order(None), columns=[*sheet.dims, *score] if score else None)
 
 
 def _row_url(old: Snapshot, new: Snapshot, name: str, kind: str, key: Key) -> Url:
@@ -178,10 +162,6 @@ def _paired(columns: list[Column]) -> list[Column]:
             continue
         paired += [replace(c, name=f"{c.path[0]} {name}".strip()) for c in (old, new) if c]
         if old and new and old.kind == new.kind == "number":
-            change = pc.subtract(_floats(new), _floats(old))
+            change = pc.subtract(new.floats, old.floats)
             paired.append(Column(f"Δ {name}".strip(), FLOAT, change, ("change", *path)))
     return paired or columns
-
-
-def _floats(column: Column) -> pa.Array:
-    return column.data.cast(pa.float64(), safe=False)

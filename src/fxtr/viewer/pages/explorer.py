@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from fxtr.entity_defns.chart_files import CHART_FORMATS
 from fxtr.experiment.addresses import Key
-from fxtr.viewer.data.columns import Positions
+from fxtr.project.columns import Positions
+from fxtr.project.key_sets import KeySet
 from fxtr.viewer.data.conditions import spell_key
 from fxtr.viewer.data.pivot import AGGREGATES, PivotSpec, pivot
 from fxtr.viewer.data.scores import score_of
@@ -65,7 +66,7 @@ class Explorer:
             self.positions: Positions = self.sheet.select(self.selection)
         except BadRequest as error:
             self.positions, self.problem = self.sheet.order(None)[:0], str(error)
-        self.modes = ["table", *(["pivot", "chart"] if self.sheet.keys else [])]
+        self.modes = ["table", *(["pivot", "chart"] if self.sheet.dims else [])]
         self.mode = self.url.get("show") if self.url.get("show") in self.modes else "table"
         self.pages = max(1, -(-len(self.positions) // PAGE_ROWS))
         self.page = min(self.url.page, self.pages)
@@ -77,7 +78,7 @@ class Explorer:
 
     @cached_property
     def heat_map(self) -> HeatMap:
-        spec, narrowing = self._pivot_spec(), self._narrowing
+        spec, narrowing = self._pivot_spec(), self.selection.unsorted
         choices = tuple(map(self.url.get, _PIVOTING))
         found = self.sheet.remember(
             ("pivot", narrowing, choices), lambda: pivot(self.sheet, narrowing, spec)
@@ -86,7 +87,7 @@ class Explorer:
 
     @cached_property
     def chart(self) -> tuple[str | None, str | None]:
-        return chart_of(self.sheet, self._narrowing, **self._chart_options)
+        return chart_of(self.sheet, self.selection.unsorted, **self._chart_options)
 
     @property
     def fields(self) -> list[str]:
@@ -133,7 +134,7 @@ class Explorer:
         if not (format := self.url.get("download")):
             return None
         if format in CHART_FORMATS:
-            return Download(self.sheet.subset(self._narrowing), name, format, self._chart_options)
+            return Download(self.sheet.subset(self.selection), name, format, self._chart_options)
         if format not in FORMATS:
             raise BadRequest(f"The formats are {', '.join(FORMATS + CHART_FORMATS)}.")
         return Download(self.sheet.subset(self.selection), name, format)
@@ -142,15 +143,11 @@ class Explorer:
     def _chart_options(self) -> dict[str, str]:
         return {name: text for name in _PLOTTING if (text := self.url.get(name))}
 
-    @property
-    def _narrowing(self) -> Selection:
-        return Selection(self.selection.search, self.selection.filters)
-
     def _pivot_spec(self) -> PivotSpec:
         """What the reader did not choose: dimensions of a few names, clustered by the largest."""
         sheet, get = self.sheet, self.url.get
         sliced = dict(self.selection.filters)
-        sizes = {column: len(sheet.ranks(column)[0]) for column in sheet.keys}
+        sizes = {column: len(sheet.ranks(column)[0]) for column in sheet.dims}
 
         def preference(column: Column) -> tuple[bool, bool, bool, int]:
             size = 1 if column.name in sliced else sizes[column]
@@ -185,13 +182,12 @@ def chart_of(sheet: Sheet, narrowing: Selection, **chosen: str) -> tuple[str | N
     )
 
 
-def neighbours(sheet: Sheet, selection: Selection, key: Key) -> Neighbours | None:
-    """None if the selection does not have the row."""
-    if (position := sheet.find(key)) is None:
+def neighbours(keys: KeySet, order: Positions, key: Key) -> Neighbours | None:
+    """Where a key stands among the keys at the positions `order`, if it is one of them."""
+    position = keys.find(key)
+    if position is None or not (found := order == position).any():
         return None
-    order = sheet.select(selection)
-    if not len(order) or order[place := int((order == position).argmax())] != position:
-        return None
-    previous = sheet.key(int(order[place - 1])) if place else None
-    following = sheet.key(int(order[place + 1])) if place + 1 < len(order) else None
+    place = int(found.argmax())
+    previous = keys.key(order[place - 1]) if place else None
+    following = keys.key(order[place + 1]) if place + 1 < len(order) else None
     return Neighbours(place + 1, len(order), previous, following)

@@ -1,10 +1,9 @@
 """What went wrong in a job, grouped by cause, and how to carry on."""
 
-from collections import Counter
 from typing import Any, NamedTuple
 
+from fxtr.project.job_calls import errors_by_cause, held_by_reason
 from fxtr.project.reports import ways_on
-from fxtr.store.records import Failure
 from fxtr.viewer.data.snapshot import Snapshot
 from fxtr.viewer.pages.visit import Page, Visit, job_page
 
@@ -24,17 +23,13 @@ def failures(visit: Visit) -> Page:
 
 def troubles(job: Snapshot) -> dict[str, Any]:
     """The values of the template `parts/troubles.html`."""
-    errors: dict[tuple[str, str], list[tuple[str, Failure]]] = {}
-    for address, failure in job.row.outcome.errors.items() if job.row.outcome else ():
-        errors.setdefault(failure.cause, []).append((address, failure))
-    held = job.remember(
-        "conflicts", lambda: Counter((each.step_name, each.reason) for each in job.conflicts())
-    )
+    errors = errors_by_cause(job.row.outcome.errors if job.row.outcome else {})
+    held = job.remember("conflicts", lambda: held_by_reason(job.conflicts()))
     groups = sorted(job.failures(), key=lambda group: -len(group.keys))
     return {
         "groups": groups[:SHOWN_CAUSES],
-        "errors": list(errors.values())[:SHOWN_CAUSES],
-        "held": held.most_common(SHOWN_CAUSES),
+        "errors": errors[:SHOWN_CAUSES],
+        "held": held[:SHOWN_CAUSES],
         "other_causes": sum(max(0, len(each) - SHOWN_CAUSES) for each in (groups, errors, held)),
         "next_steps": next_steps(job),
     }

@@ -69,7 +69,7 @@ def _search_text(row: JobRow) -> str:
 def _headline(result: Sheet) -> str:
     """A single value, or the range or mean of the score and how many values that lacks."""
     measure = score_of(result.measures())
-    if not result.keys:
+    if not result.dims:
         table = table_of(result, result.order(None))
         cells = zip(table.columns, table.rows[0].cells, strict=True)
         return ", ".join(f"{'.'.join(column.path)} {cell.text}".strip() for column, cell in cells)
@@ -81,7 +81,7 @@ def _headline(result: Sheet) -> str:
 
 
 def _spread(result: Sheet, measure: Column) -> str:
-    values = measure.data.cast("double", safe=False)
+    values = measure.floats
     rows = counted(len(values) - values.null_count, "row")
     low, high = pc.min_max(values).as_py().values()
     if low == high:
@@ -89,6 +89,9 @@ def _spread(result: Sheet, measure: Column) -> str:
     if len(result) > _SUMMARY_ROWS:
         return f"mean {number(pc.mean(values).as_py())} over {rows}"
     rounded = number_format([low, high])
-    keys = ("/".join(map(str, result.key(pc.index(values, end).as_py()))) for end in (low, high))
-    ends = (f"{rounded(end)} ({key})" for end, key in zip((low, high), keys, strict=True))
-    return " to ".join(ends)
+
+    def named(end: float) -> str:
+        key = result.keys.key(pc.index(values, end).as_py())
+        return f"{rounded(end)} ({'/'.join(map(str, key))})"
+
+    return f"{named(low)} to {named(high)}"

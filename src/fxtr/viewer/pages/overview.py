@@ -66,7 +66,7 @@ def result_of(job: Snapshot, values: Values, rows: int) -> Result | None:
     result, replaced = Result(node), False
     if job.state == "succeeded" and job.workflow_name in RESULT_VIEWS:
         result.custom, replaced = job.remember("view", partial(_custom_view, job, sheet))
-    if not sheet.keys:
+    if not sheet.dims:
         result.value = values.array(sheet.array)
         return result
     result.chart = None if replaced else chart_of(sheet, Selection())[0]

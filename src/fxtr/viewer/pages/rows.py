@@ -14,8 +14,8 @@ from fxtr.project.job_calls import CallRecord
 from fxtr.project.job_nodes import Node
 from fxtr.project.tables import default_nodes
 from fxtr.store.records import Failure
-from fxtr.viewer.data.scores import node_of, wide_score
 from fxtr.viewer.data.snapshot import Snapshot
+from fxtr.viewer.data.wide_table import node_of, wide_score, wide_sheet
 from fxtr.viewer.errors import NotFound
 from fxtr.viewer.pages.explorer import Explorer, neighbours
 from fxtr.viewer.pages.visit import Download, Page, Visit, job_page
@@ -40,11 +40,11 @@ class Card:
 
 def rows(visit: Visit) -> Page | Download:
     job, url = visit.job, visit.url
-    nodes = chosen_nodes(job, url)
+    nodes = _chosen_nodes(job, url)
     if not nodes:
         return job_page("rows.html", job, explorer=None)
     row_url = job_url(job.job_id, "row").but(url.selecting, along=url.get("along"))
-    explorer = Explorer(job.wide_sheet(nodes), url, lambda key: row_url.but(key=key_text(key)))
+    explorer = Explorer(wide_sheet(job, nodes), url, lambda key: row_url.but(key=key_text(key)))
     if download := explorer.download(f"{job.short_id}-rows"):
         return download
     explorer.score = wide_score(explorer.sheet.measures(), nodes)
@@ -60,8 +60,8 @@ def row(visit: Visit) -> Page:
         node = visit.node()
         sheet, back, own = job.sheet(node), array_url(job.job_id, node), [node]
     else:
-        own = chosen_nodes(job, url)
-        sheet = job.wide_sheet(own) if own else None
+        own = _chosen_nodes(job, url)
+        sheet = wide_sheet(job, own) if own else None
         back = job_url(job.job_id, "rows").but(along=url.get("along"))
     if sheet is None:
         raise NotFound("There are no rows here yet.")
@@ -80,13 +80,13 @@ def row(visit: Visit) -> Page:
         key=key,
         cards=cards,
         other=other,
-        place=None if other else neighbours(sheet, url.selection, key),
+        place=None if other else neighbours(sheet.keys, sheet.select(url.selection), key),
         back=back.but(url.selecting),
         finer=_finer_rows(job, dims, key),
     )
 
 
-def chosen_nodes(job: Snapshot, url: Url) -> list[Node]:
+def _chosen_nodes(job: Snapshot, url: Url) -> list[Node]:
     """Those that fit the dimensions of the step that the URL names, or else of most calls."""
     if url.get("along"):
         return _fitting(job, job.node(url.get("along")).dims)
@@ -100,10 +100,10 @@ def mark_unfinished(job: Snapshot, nodes: Sequence[Node], table: Table) -> None:
         node = None if column.is_key else node_of(column, nodes)
         if node is None or node.info.kind != "step" or not column.data.null_count:
             continue
-        index = job.index(node)
+        index = job.call_index(node)
         for each in table.rows:
-            key = tuple(each.key[names.index(dim.name)] for dim in node.dims[: node.key_length])
-            if (position := index.find(key)) is None:
+            key = tuple(each.key[names.index(dim.name)] for dim in node.call_dims)
+            if (position := index.keys.find(key)) is None:
                 each.cells[at] = Cell("–", f"absent {column.kind}", tip="No call has ended")
             elif index.failed[position]:
                 href = call_url(job.job_id, node, key)
@@ -119,13 +119,11 @@ def cards_of(
 ) -> list[Card]:
     cards = []
     for node in nodes:
-        call = tuple(keys[dim] for dim in node.dims[: node.key_length])
-        is_called = node.info.kind in ("step", "workflow") and node.parent is not None
-        href = call_url(job.job_id, node, call) if is_called else array_url(job.job_id, node)
+        call = tuple(keys[dim] for dim in node.call_dims)
+        href = call_url(job.job_id, node, call) if node.is_called else array_url(job.job_id, node)
         value = _value_at(job, node, keys)
         card = Card(node, href, None if value is None else values.array(value))
-        if node.info.kind == "step" and job.index(node).find(call) is not None:
-            record = job.call(node, call)
+        if record := ended_call(job, node, call):
             card.failure = record.failure
             card.attached = [values.entity(id) for id in attachments(record)[:_SHOWN_ATTACHMENTS]]
         twins = (each for each in other.nodes() if each.path == node.path) if other else iter(())
@@ -135,6 +133,12 @@ def cards_of(
                 card.earlier = values.array(earlier)
         cards.append(card)
     return cards
+
+
+def ended_call(job: Snapshot, node: Node, key: Key) -> CallRecord | None:
+    if node.info.kind != "step" or job.call_index(node).keys.find(key) is None:
+        return None
+    return job.call(node, key)
 
 
 def attachments(record: CallRecord) -> list[EntityID]:

@@ -11,7 +11,7 @@ from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.display import cell_text
 from fxtr.entity_defns.schema import FLOAT, ListOf, from_plain
 from fxtr.experiment.addresses import Key
-from fxtr.viewer.data.columns import Positions
+from fxtr.project.columns import Positions
 from fxtr.viewer.data.entities import read_entities, short_tag
 from fxtr.viewer.data.sheet import Column, Sheet
 from fxtr.viewer.render.figures import number_format
@@ -51,7 +51,7 @@ def table_of(
 ) -> Table:
     columns = columns or list(sheet.columns.values())
     cells = [_cells(column, positions, sheet.array.entities) for column in columns]
-    keys = [sheet.key(position) for position in positions.tolist()]
+    keys = sheet.keys.take(positions).keys()
     rows = [
         Row(key, row, link(key) if link else None) for key, *row in zip(keys, *cells, strict=True)
     ]

@@ -5,7 +5,7 @@ from typing import Any
 import jinja2
 
 from fxtr.entity_defns.display import cell_text
-from fxtr.project.summaries import cost_text, total_text, total_usage
+from fxtr.project.summaries import cost_text, total_text, total_usage, usage_text
 from fxtr.runner.reasons import counted, duration
 from fxtr.viewer import urls
 from fxtr.viewer.render import figures, graph, text
@@ -42,6 +42,7 @@ TEMPLATES.globals |= {
     "shares": graph.shares,
     "total_text": total_text,
     "total_usage": total_usage,
+    "usage_text": usage_text,
     "zip": zip,
 }
 
