@@ -4,6 +4,8 @@ import base64
 import hashlib
 import os
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,10 +37,11 @@ def write_report(project: Project, job: Job, path: str | os.PathLike[str]) -> No
     """Write the job's result, notes, graph, failures, lowest-scoring rows and code as HTML."""
     broken = import_views(project)
     snapshot = Snapshot(job.store, job.row, Cache())
+    values = partial(Values, job.store.objects, report_of=project.directory)
     style = (STATIC / "viewer.css").read_text("utf-8")
     html = render(
         "report.html",
-        linked=False,
+        report_of=project.directory,
         project=project.directory.name,
         broken=broken,
         style=Markup(style),
@@ -46,24 +49,24 @@ def write_report(project: Project, job: Job, path: str | os.PathLike[str]) -> No
         written=time.time(),
         job=snapshot,
         overall=overall(snapshot),
-        result=result_of(snapshot, Values(job.store.objects, None), RESULT_ROWS),
+        result=result_of(snapshot, values(), RESULT_ROWS),
         graph=whole_graph(snapshot),
         shown_keys=SHOWN_KEYS,
         **troubles(snapshot),
-        **_rows(snapshot),
+        **_rows(snapshot, values),
     )
     target = Path(path).expanduser()
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(target) as partial:
-            partial.write_text(html, "utf-8")
+        with replacing(target) as unfinished:
+            unfinished.write_text(html, "utf-8")
     except OSError as error:
         raise ProjectClientError(
             f"The report cannot be written to {target}: {error.strerror}. Choose another path."
         ) from None
 
 
-def _rows(job: Snapshot) -> dict[str, Any]:
+def _rows(job: Snapshot, values: Callable[[], Values]) -> dict[str, Any]:
     nodes = default_nodes(job)
     if not any(node.dims for node in nodes):
         return {"rows": None}
@@ -75,5 +78,5 @@ def _rows(job: Snapshot) -> dict[str, Any]:
     opened = {}
     for row in table.rows[:OPENED_ROWS]:
         keys = dict(zip(dims, row.key, strict=True))
-        opened[row.key] = cards_of(job, nodes, keys, Values(job.store.objects, None))
+        opened[row.key] = cards_of(job, nodes, keys, values())
     return {"rows": table, "score": score, "dims": dims, "opened": opened}

@@ -4,7 +4,7 @@ import hashlib
 import secrets
 import socket
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from urllib.parse import urlencode, urlsplit
 
@@ -12,6 +12,8 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from fxtr.viewer.accounts import account_of, own_accounts
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -29,22 +31,23 @@ HEADERS = {
 @dataclass(frozen=True)
 class Access:
     names: frozenset[str]  # besides addresses, which no other site can make its own
-    token: str | None  # None on loopback, where only this machine can connect
+    is_loopback: bool
+    accounts: frozenset[int] = frozenset()  # the users of this machine who need no token
+    token: str = field(default_factory=lambda: secrets.token_urlsafe(24))
 
     @classmethod
     def for_host(cls, host: str) -> "Access":
         address = _address(host)
         if host == "localhost" or (address is not None and address.is_loopback):
-            return cls(frozenset(["localhost"]), None)
-        names = ["localhost", host.lower(), socket.gethostname().lower()]
-        return cls(frozenset(names), secrets.token_urlsafe(24))
+            return cls(frozenset(["localhost"]), True, own_accounts())
+        return cls(frozenset(["localhost", host.lower(), socket.gethostname().lower()]), False)
 
     def knows(self, host_header: str) -> bool:
         """A page on another site can point its own name at this machine, so names are checked."""
         with suppress(ValueError):
             name = urlsplit(f"//{host_header}").hostname or ""
             if (address := _address(name)) is not None:
-                return address.is_loopback or self.token is not None
+                return address.is_loopback or not self.is_loopback
             return name in self.names
         return False
 
@@ -68,8 +71,7 @@ class Guard:
         if not access.knows(request.headers.get("host", "")):
             names = ", ".join(sorted(access.names))
             return PlainTextResponse(f"Open the viewer by its address, or as: {names}.", 403)
-        if (token := access.token) is None:
-            return None
+        token = access.token
         # Cookies ignore ports, so each viewer on a host has one with its own name.
         cookie = f"fxtr-{hashlib.sha256(token.encode()).hexdigest()[:8]}"
         if _matches(request.query_params.get("token", ""), token):
@@ -78,9 +80,16 @@ class Guard:
             response = RedirectResponse(f"{path}?{rest}" if rest else path, 303)
             response.set_cookie(cookie, token, httponly=True, samesite="lax")
             return response
-        if _matches(request.cookies.get(cookie, ""), token):
+        if _matches(request.cookies.get(cookie, ""), token) or self._is_trusted(request.scope):
             return None
         return PlainTextResponse("Open the link, with its token, that `fxtr view` printed.", 401)
+
+    def _is_trusted(self, scope: Scope) -> bool:
+        """It gets no cookie, which its browser would send to the servers of other accounts too."""
+        accounts, connection = self._access.accounts, scope["state"]["connection"]
+        if accounts and connection.get("account") is None:
+            connection["account"] = account_of(scope["client"], scope["server"])
+        return connection.get("account") in accounts
 
 
 def _matches(given: str, token: str) -> bool:

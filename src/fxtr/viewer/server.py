@@ -5,8 +5,10 @@ import socket
 import threading
 import webbrowser
 from contextlib import suppress
+from typing import Any
 
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from fxtr.project.errors import ProjectClientError
 from fxtr.project.progress import say
@@ -24,25 +26,36 @@ def serve(
 ) -> None:
     """Serve until interrupted. With no port, the first free one from 7420 is taken.
 
-    On any address but loopback, readers need the token in the link that is printed.
+    Readers need the token that is printed, except this account and root on Linux's loopback.
     """
     store = project.open_store(create=False)
     with listen(host, port) as listener:
         viewer, access = Viewer(project, store), Access.for_host(host)
         name = socket.gethostname() if host in _EVERY_ADDRESS else host
         url = f"http://{f'[{name}]' if ':' in name else name}:{listener.getsockname()[1]}/"
-        link = f"{url}?token={access.token}" if access.token else url
+        with_token = f"{url}?token={access.token}"
+        link = url if access.accounts else with_token
         with announcing(project, url), suppress(KeyboardInterrupt):
             say(f"The viewer is at {link} (Ctrl+C stops it).")
+            if access.accounts:
+                say(f"Other accounts on this machine need this link: {with_token}")
             viewer.warmer.start()
             if open_browser:  # from a thread, since a terminal's browser blocks until it is closed
                 threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
             web_server(viewer, access).run([listener])
 
 
+class _Connection(H11Protocol):
+    """Gives its requests one dict, `scope["state"]["connection"]`, for what they have in common."""
+
+    def __init__(self, *, app_state: dict[str, Any], **rest: Any) -> None:
+        super().__init__(app_state={**app_state, "connection": {}}, **rest)
+
+
 def web_server(viewer: Viewer, access: Access) -> uvicorn.Server:
     config = uvicorn.Config(
         viewer.application(access),
+        http=_Connection,
         lifespan="off",
         ws="none",
         log_level="warning",

@@ -14,7 +14,6 @@ from fxtr.viewer.data.snapshot import Snapshot
 from fxtr.viewer.pages.explorer import chart_of
 from fxtr.viewer.pages.failures import next_steps
 from fxtr.viewer.pages.visit import Page, Visit, job_page
-from fxtr.viewer.render.custom import run_view
 from fxtr.viewer.render.graph import Graph, graph_of
 from fxtr.viewer.render.tables import Table, table_of
 from fxtr.viewer.render.values import Values
@@ -65,7 +64,7 @@ def result_of(job: Snapshot, values: Values, rows: int) -> Result | None:
         return None
     result, replaced = Result(node), False
     if job.state == "succeeded" and job.workflow_name in RESULT_VIEWS:
-        result.custom, replaced = job.remember("view", partial(_custom_view, job, sheet))
+        result.custom, replaced = job.remember("view", partial(_custom_view, job, sheet, values))
     if not sheet.dims:
         result.value = values.array(sheet.array)
         return result
@@ -74,7 +73,7 @@ def result_of(job: Snapshot, values: Values, rows: int) -> Result | None:
     return result
 
 
-def _custom_view(job: Snapshot, result: Sheet) -> tuple[Markup, bool]:
+def _custom_view(job: Snapshot, result: Sheet, values: Values) -> tuple[Markup, bool]:
     view = RESULT_VIEWS[job.workflow_name]
     extra = {"job": job} if "job" in inspect.signature(view).parameters else {}
-    return run_view(view, lambda: view(result.array, **extra))
+    return values.view(view, lambda: view(result.array, **extra))

@@ -8,6 +8,7 @@ from markupsafe import Markup
 
 from fxtr.entity_defns.array import Array
 from fxtr.runner.failures import describe
+from fxtr.store.records import Failure
 from fxtr.viewer.custom_views import View
 from fxtr.viewer.render.charts import chart_image
 from fxtr.viewer.render.tables import loose_cells
@@ -17,14 +18,12 @@ from fxtr.viewer.render.text import markdown
 MAX_ROWS = 200
 
 
-def run_view(view: View, call: Callable[[], Any]) -> tuple[Markup, bool]:
-    """What the view shows and True or, if it is broken, its error and False."""
+def run_view(view: View, call: Callable[[], Any]) -> Markup | Failure:
+    """What the view shows or, if it is broken, its error."""
     try:
-        return Markup('<div class="custom">{}</div>').format(_shown(call())), True
+        return Markup('<div class="custom">{}</div>').format(_shown(call()))
     except (Exception, SystemExit) as error:
-        name = getattr(view, "__name__", repr(view))
-        failure = describe(error, view)
-        return Markup(render("parts/broken_view.html", name=name, failure=failure)), False
+        return describe(error, view)
 
 
 def _shown(returned: Any) -> Markup:

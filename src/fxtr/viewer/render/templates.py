@@ -1,5 +1,6 @@
 """The Jinja environment. Every value is escaped unless our own code made it markup."""
 
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -8,7 +9,14 @@ from fxtr.entity_defns.display import cell_text
 from fxtr.project.summaries import cost_text, total_text, total_usage, usage_text
 from fxtr.runner.reasons import counted, duration
 from fxtr.viewer import urls
-from fxtr.viewer.render import figures, graph, text
+from fxtr.viewer.render import figures, graph, paths, text
+
+
+@jinja2.pass_context
+def _error_text(context: jinja2.runtime.Context, error: str) -> str:
+    """A report goes to other people, so its errors name no folder of this machine."""
+    return error if context["linked"] else paths.relative(error, context["report_of"])
+
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("fxtr.viewer"),
@@ -25,6 +33,7 @@ TEMPLATES.filters |= {
     "cost": cost_text,
     "counted": counted,
     "duration": duration,
+    "error_text": _error_text,
     "label": graph.label,
     "markdown": text.markdown,
     "number": figures.number,
@@ -47,6 +56,7 @@ TEMPLATES.globals |= {
 }
 
 
-def render(template: str, /, *, linked: bool = True, **context: Any) -> str:
-    """`linked` is false for a report, which has no server to link to."""
-    return TEMPLATES.get_template(template).render(linked=linked, **context)
+def render(template: str, /, *, report_of: Path | None = None, **context: Any) -> str:
+    """`report_of` is the project's folder if this is for a report, which is not `linked`."""
+    page = TEMPLATES.get_template(template)
+    return page.render(report_of=report_of, linked=report_of is None, **context)

@@ -1,10 +1,11 @@
 """Any storable value, in full enough to read."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -15,7 +16,7 @@ from fxtr.core.entity_data import EntityID, EntitySource
 from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.codec import decode_data, decode_entity
 from fxtr.entity_defns.display import cell_text
-from fxtr.viewer.custom_views import ENTITY_VIEWS
+from fxtr.viewer.custom_views import ENTITY_VIEWS, View
 from fxtr.viewer.data.cache import Cache
 from fxtr.viewer.data.entities import short_tag
 from fxtr.viewer.data.sheet import Sheet, estimate_first
@@ -45,10 +46,12 @@ FULL = Limits(characters=5_000_000, items=10_000, rows=1000, values=100_000)
 
 
 class Values:
-    """Renders the values of one page. `url` is that page, or None in a report."""
+    """Renders the values of one page. A report has no `url`, but its project's folder."""
 
-    def __init__(self, entities: EntitySource, url: Url | None) -> None:
-        self._entities, self._url = entities, url
+    def __init__(
+        self, entities: EntitySource, url: Url | None = None, report_of: Path | None = None
+    ) -> None:
+        self._entities, self._url, self._report_of = entities, url, report_of
         self._limits = FULL if url and url.get("full") else BRIEF
         self._is_raw = bool(url and url.get("raw"))
         self._left = self._limits.values
@@ -113,12 +116,19 @@ class Values:
             return text.code(shown, "text") + self._cut(part.text)
         return text.markdown(shown, keep_lines=True) + self._cut(part.text)
 
+    def view(self, view: View, call: Callable[[], Any]) -> tuple[Markup, bool]:
+        """What a project's own view shows and True or, if it is broken, its error and False."""
+        if isinstance(shown := run_view(view, call), Markup):
+            return shown, True
+        name = getattr(view, "__name__", repr(view))
+        return self._fragment("parts/broken_view.html", name=name, failure=shown), False
+
     def _custom(self, tag: str, encoded: bytes, data: dict[str, Any]) -> Markup:
         if tag not in ENTITY_VIEWS or self._is_raw:
             return self._fields(data, 2, titled=False)
         self.is_formatted = True
         cls, view = ENTITY_VIEWS[tag]
-        shown, worked = run_view(view, lambda: view(decode_entity(encoded, cls)))
+        shown, worked = self.view(view, lambda: view(decode_entity(encoded, cls)))
         return shown if worked else shown + self._fields(data, 2, titled=False)
 
     def _fields(self, data: Mapping[str, Any], depth: int, *, titled: bool = True) -> Markup:
@@ -178,4 +188,4 @@ class Values:
         return Markup('<p class="more">{:,} more {}.{}</p>').format(count, what, link)
 
     def _fragment(self, template: str, **context: Any) -> Markup:
-        return Markup(render(template, linked=self._url is not None, **context))
+        return Markup(render(template, report_of=self._report_of, **context))
