@@ -57,6 +57,7 @@ def test_a_report_stands_alone(home, jobs, tmp_path, name, texts):
     write_report(Project.find(home), jobs[name], path)
     page = Document(path.read_bytes())
     assert [text for text in texts if text not in page.text] == []
+    assert "tests/viewer/study.py" not in page.text  # it lies outside the project
     assert not page.all("script") + page.all("link") + page.all("a")
     assert [image["src"][:5] for image in page.all("img")] == ["data:"]
 

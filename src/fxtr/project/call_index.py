@@ -62,7 +62,8 @@ class CallIndex:
         parts = [column_of(decode_all(chunk), node.type.schema) for chunk in _chunks(cells)]
         order = np.argsort(positions, kind="stable")
         values = pa.concat_arrays(parts).take(int_column(order))
-        table = self.keys.take(positions[order]).with_values(values)
+        rows = self.keys if len(order) == len(self) else self.keys.take(positions[order])
+        table = rows.with_values(values)
         return Array.from_table(node.type, table, trusted=True).with_entities(objects)
 
     def records(self, positions: Sequence[int] | Positions) -> list[CallRecord]:

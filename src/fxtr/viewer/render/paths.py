@@ -1,12 +1,18 @@
-"""Errors' text without the folders of the machine that they came from."""
+"""Errors and file names without the folders of the machine that they came from."""
 
 import re
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import fxtr
 
 _LIBRARY = re.compile(r".*[/\\](?:site-packages|dist-packages|python3\.\d+t?|Lib)[/\\]")
 _FRAME = re.compile(r'(?<=File ")(?:[A-Za-z]:)?[/\\].*?(?=", line \d)')
+
+
+def within_project(path: str) -> str:
+    """A path from the project's folder or, if it leads out of there, only its file's name."""
+    parsed = PureWindowsPath(path)  # which takes either kind of slash
+    return parsed.name if parsed.anchor or ".." in parsed.parts else path
 
 
 def relative(text: str, project: Path) -> str:
@@ -19,8 +25,7 @@ def relative(text: str, project: Path) -> str:
         for folder in (project, Path(fxtr.__file__).parents[1]):
             if Path(path).is_relative_to(folder):
                 return str(Path(path).relative_to(folder))
-        # The job may have run elsewhere, or before the project was moved.
-        return re.split(r"[/\\]", path)[-1]
+        return within_project(path)  # the job may have run elsewhere, or before a move
 
     text = _FRAME.sub(frame, text)
     for folder, name in ((project, "."), (Path.home(), "~")):

@@ -41,6 +41,7 @@ TEMPLATES.filters |= {
     "signed": figures.signed,
     "timestamp": figures.timestamp,
     "visible": text.visible,
+    "within_project": paths.within_project,
 }
 TEMPLATES.globals |= {
     "array_url": urls.array_url,
