@@ -54,8 +54,8 @@ def diff_text(diff: JobDiff, limit: int | None) -> str:
 
 
 def _code(diff: JobDiff) -> Iterator[str]:
-    for change in dict.fromkeys(each for changes in diff.code.values() for each in changes):
-        users = ", ".join(name for name, changes in diff.code.items() if change in changes)
+    for change, names in diff.edits.items():
+        users = ", ".join(names)
         lines = [f"  {line}" for line in change.lines()] or ["  (beyond the part that is stored)"]
         yield "\n".join([f"{change.name} in {change.file}, used by {users}:", *lines])
 

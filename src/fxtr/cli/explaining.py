@@ -1,12 +1,12 @@
 """`fxtr why`."""
 
 from collections.abc import Iterator
-from itertools import islice
+
+import numpy as np
 
 from fxtr.cli.exits import Mistake
 from fxtr.cli.job_text import call_text
 from fxtr.experiment.addresses import Address
-from fxtr.project.job_calls import read_call
 from fxtr.project.job_nodes import Node
 from fxtr.project.jobs import Job
 from fxtr.store.records import ROW_BITS
@@ -17,7 +17,7 @@ _SHOWN_CALLS = 5
 def explain(job: Job, text: str) -> Iterator[str]:
     """An address may leave out the job's root. A step's name stands for a few of its calls."""
     name = text.removeprefix(f"{job.root}/")
-    steps = [node for node in job.nodes() if node.info.kind == "step"]
+    steps = job.steps()
     if named := [node for node in steps if name in (node.path, node.info.name)]:
         for node in named:
             yield from _some_calls(job, node)
@@ -37,13 +37,14 @@ def explain(job: Job, text: str) -> Iterator[str]:
 
 def _some_calls(job: Job, node: Node) -> Iterator[str]:
     """One call of each origin, by job, code and outcome, then others to make up the number."""
-    recorded = job.calls(node)
-    origins = {id: (each.job, each.recipe, each.failed) for id, each in recorded.batches.items()}
-    samples = {origins[n >> ROW_BITS]: key for key, n in reversed(recorded.numbers.items())}
-    keys = dict.fromkeys([*samples.values(), *islice(recorded.numbers, _SHOWN_CALLS)])
-    shown = sorted(islice(keys, _SHOWN_CALLS))
-    for key in shown:
-        yield call_text(job, read_call(job.store, node, recorded, key))
+    index = job.call_index(node)
+    origins = {id: (each.job, each.recipe, each.failed) for id, each in index.batches.items()}
+    batches, firsts = np.unique(index.numbers >> ROW_BITS, return_index=True)
+    samples = {origins[id]: at for id, at in zip(batches[::-1], firsts[::-1], strict=True)}
+    shown = list(dict.fromkeys([*samples.values(), *range(len(index))[:_SHOWN_CALLS]]))
+    del shown[_SHOWN_CALLS:]
+    for call in sorted(index.records(shown), key=lambda call: call.key):
+        yield call_text(job, call)
     held = job.conflicts(node)[:1]
     for conflict in held:
         yield f"{conflict.cache_address}\n  {job.why(conflict.cache_address)}"

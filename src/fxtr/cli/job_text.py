@@ -28,7 +28,7 @@ from fxtr.store.records import Usage
 
 def job_record(job: Job) -> dict[str, Any]:
     row, spec = job.row, job.spec
-    steps = [node.progress for node in job.nodes() if node.info.kind == "step"]
+    steps = [node.progress for node in job.steps()]
     return {
         "job_id": job.job_id,
         "state": row.state,
@@ -93,7 +93,7 @@ def _fields(struct: msgspec.Struct) -> dict[str, Any]:
 
 
 def status_text(job: Job) -> str:
-    steps = [node for node in job.nodes() if node.info.kind == "step"]
+    steps = job.steps()
     parts = [
         f"{headline(job.row)}\n{_circumstances(job)}",
         text_table(progress_rows([(node.path, node.progress) for node in steps])) if steps else "",

@@ -93,12 +93,8 @@ def keep_results(job: Job) -> int:
 def adopt_results(job: Job) -> int:
     """Put a job's results in the cache, as after importing or clearing. Counts those added."""
     numbers = []
-    for node in job.nodes():
-        if node.info.kind == "step":
-            calls = job.calls(node)
-            numbers += [
-                n for n in calls.numbers.values() if not calls.batches[n >> ROW_BITS].failed
-            ]
+    for index in map(job.call_index, job.steps()):
+        numbers += index.numbers[~index.failed].tolist()
     return job.store.cache.set_cleared(_by_batch(numbers), False)
 
 

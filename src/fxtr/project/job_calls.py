@@ -9,11 +9,10 @@ import msgspec
 
 from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.schema import ArrayType
-from fxtr.experiment.addresses import Address, Key, parse_keys
+from fxtr.experiment.addresses import Address, Key
 from fxtr.project.job_nodes import Node
 from fxtr.runner.cells import cell_array
 from fxtr.runner.history import differences, overlapping, read_entry
-from fxtr.store.calls import RecordedCalls
 from fxtr.store.records import Batch, CallNotes, Conflict, Entries, Failure, Recipe, key_of
 from fxtr.store.store import Store
 
@@ -59,10 +58,6 @@ def call_record(
         recipe=store.cache.recipe(batch.recipe),
         batch=batch,
     )
-
-
-def read_call(store: Store, node: Node, recorded: RecordedCalls, key: bytes) -> CallRecord:
-    return call_record(store, node, parse_keys([key])[0], *recorded.locate(recorded.numbers[key]))
 
 
 read_failure = msgspec.msgpack.Decoder(Failure).decode

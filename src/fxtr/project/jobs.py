@@ -20,7 +20,6 @@ from fxtr.project.errors import JobNotFinishedError, JobNotFoundError, ProjectCl
 from fxtr.project.job_calls import CallRecord, FailureGroup, explain
 from fxtr.project.job_nodes import RESULT, Node, read_nodes
 from fxtr.project.summaries import headline, progress_rows, text_table
-from fxtr.store.calls import RecordedCalls
 from fxtr.store.records import (
     Conflict,
     Failure,
@@ -229,11 +228,6 @@ class Job:
             if is_final:
                 self._final_calls[step.info.id] = index
         return index
-
-    def calls(self, node: "str | Node") -> RecordedCalls:
-        return RecordedCalls.of_node(
-            self.store, self.job_id, self.node(node).info.id, self._first_attempt()
-        )
 
     def call(self, node: "str | Node", key: Key = ()) -> CallRecord:
         """The result or failure, logs, time and source of one call of a step."""

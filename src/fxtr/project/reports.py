@@ -1,11 +1,10 @@
 """What went wrong in a job, and how to carry on."""
 
 import textwrap
-from collections import Counter
 from collections.abc import Iterator
 
 from fxtr.entity_defns.display import cell_text
-from fxtr.project.job_calls import FailureGroup
+from fxtr.project.job_calls import FailureGroup, errors_by_cause, held_by_reason
 from fxtr.project.jobs import Job, JobStatus
 from fxtr.project.summaries import printable
 from fxtr.runner.reasons import counted
@@ -18,10 +17,8 @@ _SHOWN_KEYS = 5
 def trouble_report(job: Job, status: JobStatus | None = None) -> str:
     """One traceback for each distinct error, then the ways on. Empty if all went well."""
     status = status or job.status
-    by_cause: dict[tuple[str, str], list[tuple[str, Failure]]] = {}
-    for address, failure in status.errors.items():
-        by_cause.setdefault(failure.cause, []).append((address, failure))
-    causes = [*map(_workflow_error, by_cause.values()), *map(_failed_calls, job.failures())]
+    by_cause = errors_by_cause(status.errors)
+    causes = [*map(_workflow_error, by_cause), *map(_failed_calls, job.failures())]
     parts = causes[:_SHOWN_CAUSES]
     if len(causes) > _SHOWN_CAUSES:
         more = counted(len(causes) - _SHOWN_CAUSES, "other error")
@@ -66,10 +63,9 @@ def _failed_calls(group: FailureGroup) -> str:
 
 
 def _conflicts(conflicts: list[Conflict]) -> str:
-    counts = Counter((conflict.step_name, conflict.reason) for conflict in conflicts)
     return "\n".join(
         f"{step}: {counted(count, 'saved call')} no longer valid. Changed: {reason}."
-        for (step, reason), count in counts.most_common(_SHOWN_CAUSES)
+        for (step, reason), count in held_by_reason(conflicts)[:_SHOWN_CAUSES]
     )
 
 

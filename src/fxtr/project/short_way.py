@@ -55,5 +55,5 @@ def plan(
 
 
 def job(id_or_prefix: object = "latest", *, anchor: PathLike | None = None) -> Job:
-    """A past or running job of the project."""
+    """A past or running job of the project, by the start of its ID or by its label."""
     return Job.find(Project.find(anchor).open_store(create=False), id_or_prefix)

@@ -32,14 +32,3 @@ class RecordedCalls:
         if id not in self._entries:
             self.load([id])
         return self.batches[id], self._entries[id], number & ROW_MASK
-
-    def results(self, *, failed: bool) -> dict[bytes, bytes]:
-        """The cells of the calls that succeeded, or the encoded failures of those that did not."""
-        ids = [id for id, batch in self.batches.items() if batch.failed == failed]
-        self.load(ids)
-        columns = {id: self._entries[id].results for id in ids}
-        return {
-            key: columns[number >> ROW_BITS][number & ROW_MASK]
-            for key, number in (self.numbers.items() if ids else ())
-            if number >> ROW_BITS in columns
-        }
