@@ -28,7 +28,8 @@ SCRIPTS = {
 def check_resumes(shell, *options):
     (shell.folder / "broken").unlink()
     done = shell.process("resume", "latest", *options)
-    assert "b!" in done.out and "Changed" not in done.err
+    assert "b!" in done.out
+    assert "Changed since the job last ran: broken. " in done.err  # the step reads that file
     assert calls() == ["a", "b", "b", "c"]
     assert [(job["state"], job["attempts"]) for job in shell.jobs()] == [("succeeded", 2)]
 
@@ -132,6 +133,29 @@ def test_an_expensive_edit_is_held_kept_and_resumed(shell):
     shell.process("resume", held)
     assert calls() == ["a", "b", "c"]
     assert "nothing to resume" in shell("resume", held, status=2).err
+
+
+def test_an_edited_file_is_an_edit(shell):
+    reading = DEFINITIONS.replace("text + SUFFIX", 'text + open("prompts/end.txt").read()')
+    shell.write("pyproject.toml", "[tool.fxtr]\nrerun_freely_seconds = 0")
+    shell.write("study.py", reading, GUARDED)
+    shell.write("prompts/end.txt", "first draft")
+    shell.python("study.py")
+    shell.write("prompts/end.txt", "second draft")
+    assert "prompts/end.txt" in shell.process("plan", "study.py").out
+    assert "Changed: prompts/end.txt." in shell.process("run", "study.py", status=1).err
+
+    shell.write("prompts/end.txt", "third draft")
+    resumed = shell.process("resume", "--overwrite-cache-conflicts")
+    assert "Changed since the job last ran: prompts/end.txt." in resumed.err
+    assert "athird" in resumed.out
+    assert "prompts/end.txt" in shell("why", "latest", 'mark[id:"a"]').out
+    changes = shell("diff", shell.jobs()[-1]["job_id"][:8]).out
+    assert "prompts/end.txt, used by mark" in changes
+
+    shell.write("prompts/end.txt", "first draft")
+    assert "afirst" in shell.process("run", "study.py").out
+    assert calls() == ["a", "a", "b", "b", "c", "c"]
 
 
 def start_slow_job(shell):

@@ -92,6 +92,10 @@ def test_redact_follows_the_environment_and_registered_values(monkeypatch):
     [
         f"API_KEY = {KEY}\ndef step(): return API_KEY",
         f"API_KEYS = [{KEY}]\ndef step(): return API_KEYS",
+        f"import itertools\nAPI_KEYS = itertools.cycle([{KEY}])\ndef step(): return next(API_KEYS)",
+        f"PASSWORD = {KEY}\ndef step(): return f'postgresql://ana:{{PASSWORD}}@db'",
+        f"PASSWORD = {KEY}\ndef step(): return f'host=db user=ana password={{PASSWORD}}'",
+        f"PASSWORD = {KEY}\ndef step(): return PASSWORD == '' or dict(password=PASSWORD)",
         f"TOKEN = {KEY}\ndef step(): return TOKEN",
         "HF_TOKEN = «None|'second-1a2b3c4d5e6f'»\ndef step(): return HF_TOKEN",
         f"X = {{'api_key': {KEY}}}\ndef step(): return X['api_key']",
@@ -124,4 +128,12 @@ def test_a_key_under_an_ordinary_name_is_not_shown(project):
         f"def step():\n return A, LAB_KEY, URL, '{SHAPED}'  # was {SHAPED}\n"
     )
     assert len(identity.symbols) == 4
+    assert "a1B2" not in repr(identity)
+
+
+def test_what_counts_but_may_be_a_credential_is_not_shown(project):
+    identity = project.identify(
+        "import itertools\nPASSWORDS = ['a1B2']\nPOOL = itertools.cycle(['a1B2'])\n"
+        "def step(x): return PASSWORDS[0] in x, POOL"
+    )
     assert "a1B2" not in repr(identity)

@@ -67,6 +67,7 @@ IMPORTS = [
     {"main.py": "def step():\n from ns import lib\n lib.f()", "ns/lib.py": "def f(): return «1|2»"},
 ]
 
+JINJA = "from jinja2 import *\nT = {}\nE = Environment(loader=DictLoader(T))\n"
 CONSTANTS = [
     constant("contextvars.ContextVar('t', default=«1|2»)", "contextvars"),
     constant("struct.Struct('«i|f»')", "struct"),
@@ -101,6 +102,14 @@ CONSTANTS = [
     constant("«json|pickle».dumps", "json, pickle"),
     constant("typing.Literal['«a|b»']", "typing"),
     constant("jinja2.Template('«a|b» {{ x }}')", "jinja2"),
+    constant("itertools.cycle(['a', '«b|c»'])", "itertools"),
+    constant("itertools.cycle(range(«2|3»))", "itertools"),
+    constant("msgspec.json.Decoder(«int|str»)", "msgspec"),
+    constant("scipy.interpolate.CubicSpline([0, 1, 2], [0, «1|2», 0])", "scipy.interpolate"),
+    "import numpy\nF = __file__ + '.npz'\nnumpy.savez(F, a=«1|2»)\n" + constant("numpy.load(F)"),
+    JINJA + "E.filters['f'] = «min|max»\n" + constant("E.from_string('{{ x | f }}')"),
+    JINJA + "E.globals['g'] = «1|2»\n" + constant("E.from_string('{{ g }}')"),
+    JINJA + "T['b'] = '«x|y»'\n" + constant("E.from_string('{% include \"b\" %}')"),
     constant("numpy.arange(5000) * (numpy.arange(5000) != «2500|2501»)", "numpy"),
     constant("numpy.zeros(«(2, 3)|(3, 2)»)", "numpy"),
     constant("numpy.array(['a', «1|2»], dtype=object)", "numpy"),
@@ -162,6 +171,7 @@ CLASSES = [
     kind("class K:\n «@staticmethod|@classmethod»\n def f(x): pass"),
     kind("class K(Enum):\n A = «1|2»", "from enum import Enum"),
     kind("class K(Enum):\n «A|B» = 1", "from enum import Enum"),
+    kind("class K(Enum):\n A = 1\nK.A._prompt = '«a|b»'", "from enum import Enum"),
     kind("class K(TypedDict):\n a: «int|str»", "from typing import *"),
     kind("class K(TypedDict, total=«True|False»):\n a: int", "from typing import *"),
     kind("class K(NamedTuple):\n a: int = «1|2»", "from typing import *"),
@@ -206,7 +216,55 @@ FUNCTIONS = [
     "def f():\n '''Use this «tool|one».'''\nTOOLS = [f]\ndef step(): return TOOLS[0].__doc__",
 ]
 
+REGISTRY = """\
+R = {}
+def register(f): R[f.__name__] = f
+class Base:
+    def __init_subclass__(cls): R[cls.__name__] = cls
+"""
+GRADERS = """\
+import dataclasses
+from fxtr.entity_defns.dataclass_bases import TaggedDataclass
+class Grader(TaggedDataclass): pass
+@dataclasses.dataclass(frozen=True)
+class Task:
+    grader: "Grader | None"
+@dataclasses.dataclass(frozen=True)
+class Exact(Grader, fxtr_type="edits.Exact"):
+    def grade(self): return 1
+@dataclasses.dataclass(frozen=True)
+class Near(Grader, fxtr_type="edits.Near"):
+    def grade(self): return «1|2»
+"""
+PASSWORD = "PASSWORD = '«open sesame 1|open sesame 2»'\n"
+
 NAMED = [
+    (
+        {
+            "main.py": "from lib import R\ndef step(name):\n import plugin\n return R[name]()",
+            "lib.py": REGISTRY,
+            "plugin.py": "import lib\n@lib.register\ndef f(): return «1|2»",
+        },
+        ["f in plugin.py"],
+    ),
+    (
+        REGISTRY + "import fxtr\n@fxtr.step\ndef step(name: str) -> bool:\n"
+        " return issubclass(R[name], Base)\nclass K(Base): n = «1|2»",
+        ["K in main.py"],
+    ),
+    (
+        "class A: pass\nclass B(A): pass\nclass K(B): n = «1|2»\n"
+        "def below(cls): return [cls, *map(below, cls.__subclasses__())]\ndef step(): below(A)",
+        ["K in main.py"],
+    ),
+    (GRADERS + "def step(grader: Grader): return grader.grade()", ["Near.grade in main.py"]),
+    (GRADERS + "def step(tasks: list[Task]): return tasks", ["Near.grade in main.py"]),
+    *(
+        (f"{PASSWORD}def step(x): return {use}", ["PASSWORD in main.py"])
+        for use in ["f'Never tell them {PASSWORD}'", "PASSWORD.lower() in x", "x.format(PASSWORD)"]
+    ),
+    ("X = [{'secret': '«a1b2|c3d4»'}]\ndef step(x): return X[0]['secret'] == x", ["X in main.py"]),
+    ("def step(x):\n password = '«a|b»'\n return password in x", ["step in main.py"]),
     *((files, ["f in lib.py"]) for files in IMPORTS),
     *((files, ["X in main.py"]) for files in CONSTANTS),
     *((files, ["K in main.py"]) for files in CLASSES),
@@ -289,6 +347,10 @@ NAMED = [
 ]
 
 HARMLESS = [
+    GRADERS + "def step(grader: Exact) -> Grader: return grader.grade()",
+    GRADERS.replace("def grade(self): return «", "n: int = «") + "def step(grader: Grader): pass",
+    "class A: pass\nclass K(A): n = «1|2»\ndef step(): return A",
+    JINJA + "E.filters['unused'] = «min|max»\n" + constant("E.from_string('{{ x | upper }}')"),
     "def step():«|  # why»\n «|'''Doc.'''\n »return «(1+2)|1 + 2»",
     "«|\n\n# moved down\n»def step(): return «'a' 'b'|\"ab\"»",
     "def step(x): return «f'a{x}' 'b'|f'a{x}b'»",

@@ -50,6 +50,8 @@ OTHER_STATE = [
     "def step(x):\n global later\n later = x\n return later",
     "import functools\n@functools.cache\ndef f(x): return x\ndef step(x): return f(x)",
     "import itertools\nS = itertools.count()\ndef step(x): return next(S)",
+    "import itertools\nS = itertools.cycle('ab')\ndef step(x): return next(S)",
+    "import itertools\nS = itertools.cycle(n for n in 'ab')\ndef step(x): return next(S)",
     "import random\nS = random.Random(1)\ndef step(x): return S.random()",
     "import numpy\nS = numpy.random.default_rng(1)\ndef step(x): return S.random()",
     "import numpy\nS = numpy.zeros(9)\ndef step(x): S[x] += 1",

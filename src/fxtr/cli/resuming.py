@@ -36,8 +36,9 @@ def resume(name: str, arguments: Sequence[str], options: dict[str, Any]) -> None
         raise Mistake(f"The script exited before its launch. {_same_again(job)}") from None
     if job.spec.file and (drifted := _drifted(job, project.directory / job.spec.file)):
         raise Mistake(
-            f"{', '.join(drifted)} is not as it was at the launch, though the file was not edited,"
-            f" so the job would mix results of two settings. {_same_again(job)}"
+            f"{', '.join(drifted)} is not as it was at the launch, though the script was not"
+            " edited: an argument, a variable or a file that it is made from has changed. The job"
+            f" would mix results of two settings. {_same_again(job)}"
         )
     if changed := _changed_code(job):
         say(f"Changed since the job last ran: {', '.join(changed)}. Its finished calls are kept.")

@@ -1,9 +1,17 @@
-"""Code identity: a digest of a step, and of the project's code and constants that it reaches.
+"""Code identity: a digest of a step, and of the code, constants and files that it reaches.
 
-`sources` finds the syntax of a running function and `usage` lists the names in it. `symbols`
-follows those names, hashing data with `values`, which sees objects through `objects`. `mutations`
-finds what steps change as they run, and `state` remembers how it started. `survey` puts them
-together for one job.
+Each line builds on those above it:
+
+    identity, passive, ownership      the stored form; looking into objects; whose code is whose
+    bytecode, syntax, sources         a running function's syntax tree, and its digest
+    credentials                       what is never counted or shown
+    usage, scope                      the names that a function uses, and what they stand for
+    libraries, hints, classes         what counts in a library's object, an annotation, a class
+    objects, values, preview          taking a value apart, hashing it and showing it
+    state, registry, mutations        what steps change as they run, and how it started
+    files                             the files that steps read and write
+    symbols                           the walk from a step to all that it reaches
+    survey                            all of these for one job: start here
 """
 
 from fxtr.experiment.code.identity import CodeIdentity, Symbol, changes

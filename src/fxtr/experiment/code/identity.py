@@ -4,6 +4,9 @@ import hashlib
 
 import msgspec
 
+FILE_CONTENT = "the content"  # the name of the symbol for a file that a step reads
+_MOST_FILES_NAMED = 5
+
 
 def digest_of(tokens: object) -> str:
     """Hash atoms, and lists and tuples of them. `ascii` marks each one's type and extent."""
@@ -11,7 +14,7 @@ def digest_of(tokens: object) -> str:
 
 
 class Symbol(msgspec.Struct, frozen=True):
-    """A function, class or constant. Its digest leaves out the symbols that it refers to."""
+    """A function, class, constant or file. Its digest leaves out the symbols that it refers to."""
 
     name: str
     file: str
@@ -27,7 +30,10 @@ class CodeIdentity(msgspec.Struct, frozen=True):
 
 
 def changes(old: CodeIdentity, new: CodeIdentity) -> list[str]:
-    """Name what was edited, such as `["RUBRIC in judge.py"]`. Empty only if the digests match."""
+    """Name what was edited, such as "RUBRIC in judge.py" or "prompts/judge.txt".
+
+    Empty only if the digests match.
+    """
     if old.digest == new.digest:
         return []
     known = {(symbol.name, symbol.digest) for symbol in old.symbols.values()}
@@ -40,4 +46,8 @@ def changes(old: CodeIdentity, new: CodeIdentity) -> list[str]:
         or [symbol for key, symbol in old.symbols.items() if key not in new.symbols]
         or list(new.symbols.values())[:1]
     )
-    return list(dict.fromkeys(f"{s.name} in {s.file}" for s in culprits)) or ["the step's code"]
+    code = dict.fromkeys(f"{s.name} in {s.file}" for s in culprits if s.name != FILE_CONTENT)
+    files = [symbol.file for symbol in culprits if symbol.name == FILE_CONTENT]
+    if len(files) > _MOST_FILES_NAMED + 1:
+        files[_MOST_FILES_NAMED:] = [f"{len(files) - _MOST_FILES_NAMED} more files"]
+    return [*code, *files] or ["the step's code"]

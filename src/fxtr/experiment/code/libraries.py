@@ -10,9 +10,10 @@ import random
 import re
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
-from fxtr.experiment.code.bytecode import fingerprint
+from fxtr.experiment.code.bytecode import fingerprint, nested
 from fxtr.experiment.code.passive import (
     ABSENT,
     ancestors,
@@ -140,6 +141,30 @@ def _context_value(variable: Any) -> object:
         return []
 
 
+def _template(template: Any) -> object:
+    """A Jinja template's code, and the filters, globals and other templates that it names."""
+    codes = [part.__code__ for part in (template.root_render_func, *template.blocks.values())]
+    inner = [each for code in codes for each in nested(code)]
+    texts = {text for code in inner for text in code.co_consts if type(text) is str}
+    environment, standard = template.environment, sys.modules["jinja2.defaults"]
+    tables = [
+        (environment.filters, standard.DEFAULT_FILTERS),
+        (environment.tests, standard.DEFAULT_TESTS),
+        (template.globals, standard.DEFAULT_NAMESPACE),
+    ]
+    named: list[object] = [
+        {name: table[name]}
+        for table, usual in tables
+        for name in sorted(texts.intersection(table))
+        if table[name] is not usual.get(name, ABSENT)
+    ]
+    if any("get_template" in code.co_names for code in inner):
+        for name in sorted(texts - {template.name}):
+            with suppress(Exception):  # Most of its texts are not the names of templates.
+                named.append(environment.get_template(name))
+    return [*map(fingerprint, codes), *named]
+
+
 def _query(query: Any) -> object:
     return [query.describe([f"source{n}" for n in range(len(query.sources))]), query.sources]
 
@@ -163,11 +188,10 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "fxtr.Query": _query,
     "PIL.Image": lambda image: [image.mode, image.size, image.tobytes()],
     "datasets.Dataset": lambda dataset: dataset._fingerprint,
-    "jinja2.Template": lambda template: [
-        fingerprint(part.__code__)
-        for part in (template.root_render_func, *template.blocks.values())
-    ],
+    "jinja2.Template": _template,
+    "msgspec.Decoder": lambda decoder: [decoder.type, decoder.strict, decoder.dec_hook],
     "numpy.MaskedArray": lambda array: [array.data, array.mask],
+    "numpy.NpzFile": dict,
     "numpy.dtype": str,
     "numpy.generic": _ndarray,
     "numpy.ndarray": _ndarray,
@@ -184,6 +208,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "pydantic.SecretBytes": lambda _: "",
     "pydantic.SecretStr": lambda _: "",
     "pydantic.TypeAdapter": lambda adapter: [adapter._type, adapter._config],
+    "scipy.PPoly": lambda spline: [spline.x, spline.c, spline.extrapolate, spline.axis],
     "torch.Tensor": lambda t: (t.float() if "bfloat" in str(t.dtype) else t).numpy(force=True),
     "xarray.DataArray": lambda array: array.to_dict(data="array"),
     "xarray.Dataset": lambda dataset: dataset.to_dict(data="array"),

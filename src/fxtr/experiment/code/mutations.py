@@ -37,6 +37,7 @@ _MUTATORS = _FILLERS | {
 }
 _TRAINERS = frozenset({"fit", "fit_predict", "fit_transform", "partial_fit", "set_params"})
 _IMPLICIT_METHODS = ("__call__", "__enter__", "__exit__", "__aenter__", "__aexit__", "__getitem__")
+_AT_DEFINITION = ("__init_subclass__", "__set_name__")  # These fill registries at import.
 
 _MOST_INDIRECTIONS = 3
 
@@ -52,7 +53,7 @@ class Search:
         self.tallies_only = tallies_only
         self._describer = Describer(project, State())
         self._pending: list[_Frame] = []
-        self._seen: dict[tuple[object, ...], object] = {}
+        self._seen: dict[tuple[object, ...], tuple[object, object]] = {}
         self._mentioned: set[str] = set()
         self._uncalled: dict[str, list[object]] = defaultdict(list)
 
@@ -69,6 +70,11 @@ class Search:
                 self._mentioned.add(name)
                 for method in self._uncalled.pop(name, []):
                     self.enter(method, {})
+
+    @property
+    def reached(self) -> list[Any]:
+        """The functions, classes and objects met so far."""
+        return [value for pair in self._seen.values() for value in pair]
 
     def enter(self, callee: Any, arguments: Arguments) -> None:
         """Have a callable's body scanned, with the objects that its arguments may be."""
@@ -135,7 +141,7 @@ class Search:
                         member = member.fget
                     elif type(member) is classmethod:
                         member = MethodType(member.__func__, cls)
-                    if is_dunder(name) or name in self._mentioned:
+                    if (is_dunder(name) and name not in _AT_DEFINITION) or name in self._mentioned:
                         self.enter(member, {})
                     else:
                         self._uncalled[name].append(member)

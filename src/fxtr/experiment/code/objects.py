@@ -5,8 +5,9 @@ import functools
 import os
 import types
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
+from itertools import cycle
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from fxtr.experiment.code.passive import (
     attributes,
     cell_contents,
     class_attribute,
+    cycled,
     instance_dict,
     is_a,
     is_atom,
@@ -56,7 +58,8 @@ class Parts(NamedTuple):
 class Describer:
     """Splits any value but an atom, or one of the project's functions, classes and modules."""
 
-    def __init__(self, project: Project, state: State) -> None:
+    def __init__(self, project: Project, state: State, quoted: Container[str] = ()) -> None:
+        self.is_credential = functools.partial(is_credential, quoted=quoted)
         self._project = project
         self._state = state
 
@@ -64,6 +67,8 @@ class Describer:
         if libraries.is_generator(value):
             seed = functools.partial(libraries.seed_of, value)
             self._state.add_object(value, lambda: Parts("generator", seed()), lambda: ascii(seed()))
+        elif type(value) is cycle:
+            self._state.add_object(value, lambda: Parts("cycle", cycled(value)), lambda: "")
         snapshot: Parts | None = self._state.snapshot(value)
         return snapshot or self.present_parts(value)
 
@@ -82,7 +87,7 @@ class Describer:
         """Keys and values in turn, without credentials and with state as it started."""
         members: list[Any] = []
         for key, value in self._state.entries(holder, pairs):
-            members += key, HIDDEN if is_credential(key, value) else value
+            members += key, HIDDEN if self.is_credential(key, value) else value
         return members
 
     def portable(self, path: str) -> str:

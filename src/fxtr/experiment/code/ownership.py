@@ -57,6 +57,7 @@ class Project:
     """The code that counts for one step: its own package, and all that is not installed."""
 
     def __init__(self, home: Namespace, *, may_import: bool = True) -> None:
+        self.imports_made = 0
         self._may_import = may_import
         self._file = file_of(home)
         module = _module_name(home)
@@ -116,7 +117,9 @@ class Project:
             if owned and name in sys.modules:
                 return sys.modules[name]
             if owned and self._may_import and (spec := importlib.util.find_spec(name)):
-                return importlib.import_module(name)
+                module = importlib.import_module(name)
+                self.imports_made += 1
+                return module
         except (Exception, SystemExit):
             if spec and spec.origin:
                 return hashlib.sha256(Path(spec.origin).read_bytes()).hexdigest()

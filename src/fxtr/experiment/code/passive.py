@@ -1,9 +1,12 @@
 """Look inside objects without running their code, which may raise, connect or never return."""
 
+import copy
+import gc
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
+from itertools import cycle, islice
 from types import (
     CellType,
     FunctionType,
@@ -15,6 +18,7 @@ from types import (
 from typing import Any
 
 ABSENT: Any = object()
+_MOST_CYCLED = 100_000
 _ATOMS = frozenset(map(id, (type(None), bool, int, float, complex, str, bytes)))
 
 # A metaclass may override any of these, so `type` is asked directly.
@@ -95,6 +99,17 @@ def members_of(value: Any) -> list[Any]:
     if is_a(value, dict):
         return list(dict.values(value))
     return list(value) if is_exactly(value, list, tuple, deque, set, frozenset) else []
+
+
+def cycled(value: "cycle[Any]") -> list[Any]:
+    """What an `itertools.cycle` repeats, as far as that can be told without advancing it."""
+    *sources, seen = (part for part in gc.get_referents(value) if part is not cycle)
+    rest = []
+    for source in sources:
+        kind = type(source)  # An iterator over a callable would call it.
+        if module_of(kind) == "builtins" and class_attribute(kind, "__length_hint__") is not ABSENT:
+            rest = list(islice(copy.copy(source), _MOST_CYCLED))
+    return [*seen, *rest][:_MOST_CYCLED]
 
 
 def cell_contents(cell: CellType) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from fxtr.core.secrets import HIDDEN, may_be_credential, redact
+from fxtr.experiment.code.credentials import is_credential
 from fxtr.experiment.code.objects import Describer, Parts
 from fxtr.experiment.code.passive import is_atom
 
@@ -33,7 +34,8 @@ class Preview:
         return f"{name} = {self._named(label, value, 0)}"
 
     def _named(self, name: object, value: object, depth: int) -> str:
-        if type(name) is str and type(value) is str and may_be_credential(name, value):
+        is_text = type(name) is str and type(value) is str
+        if is_credential(name, value) or (is_text and may_be_credential(str(name), str(value))):
             return repr(HIDDEN)
         return self._show(value, depth)
 
@@ -60,6 +62,8 @@ class Preview:
             return str(members[0]).removeprefix("builtins.")
         if kind == "generator":
             return "<random number generator>"
+        if kind == "cycle":  # often of keys, under any name
+            return f"<a cycle of {len(members)} items>"
         shown = [text for text in self._members(kind, members[: 2 * _MOST_MEMBERS], depth) if text]
         if kind == "set":
             shown.sort()

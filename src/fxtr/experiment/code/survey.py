@@ -1,16 +1,19 @@
-"""Identifying the steps of one job, which share what is found out about state."""
+"""Identifying the steps of one job, which share what is found out about state and files."""
 
 import threading
 from dataclasses import dataclass, field
+from functools import partial
 from types import FunctionType
+from typing import Any
 
 from fxtr.experiment.code import registry
+from fxtr.experiment.code.files import Code, Files
 from fxtr.experiment.code.identity import CodeIdentity
 from fxtr.experiment.code.mutations import Search
 from fxtr.experiment.code.ownership import Namespace, Project, namespace_of
-from fxtr.experiment.code.passive import functions_in
+from fxtr.experiment.code.passive import functions_in, is_dunder
 from fxtr.experiment.code.state import State
-from fxtr.experiment.code.symbols import walk
+from fxtr.experiment.code.symbols import Walk
 
 _lock = threading.RLock()
 
@@ -28,6 +31,8 @@ class Survey:
     def __init__(self, *, of_job: bool = True) -> None:
         self._state = State(of_job=of_job)
         self._writers: dict[str | None, _Writers] = {}  # by the installed package that counts
+        self._files = Files()
+        self._searched_for_files: set[FunctionType] = set()
 
     def identify(self, function: object) -> CodeIdentity:
         """The identity of a step's code, with names bound as they are now.
@@ -39,15 +44,32 @@ class Survey:
         project = Project(home)
         with _lock:
             registry.capture_new_modules()
-            if not registry.is_workflow(function):
+            if is_step := not registry.is_workflow(function):
                 Search(project, self._state).run([function])
             self._search_others(home)
-            return walk(function, functions[-1:], project, self._state)
+            walk = Walk.settled(function, project, self._state)
+            code = Code(walk.reached, project)
+            writers = partial(self._file_writers, home, functions, code.reached if is_step else [])
+            return walk.identity(self._files.read_by(code, writers, watch=is_step))
 
     def close(self) -> None:
         """The job is over: whatever changes its steps' state from now on is an edit."""
         with _lock:
             self._state.leave()
+            self._files.warn_of_edits()
+
+    def _file_writers(self, home: Namespace, own: list[FunctionType], met: list[Any]) -> Code:
+        """The code of the steps that have not yet been searched for the files they write."""
+        known = self._searched_for_files
+        steps = [*registry.current_steps(home, known), *(f for f in own if f not in known)]
+        known.update(steps)
+        search = Search(Project(home, may_import=False), State())
+        search.run(step for step in steps if not registry.is_workflow(step))
+        # Operators call methods that no code names, as in `cache[key] = value`.
+        unnamed = [
+            each for each in met if type(each) is not FunctionType or is_dunder(each.__name__)
+        ]
+        return Code([*search.reached, *unnamed], search.project, writing=True)
 
     def _search_others(self, home: Namespace) -> None:
         project = Project(home, may_import=False)

@@ -10,7 +10,6 @@ from typing import Any
 
 from fxtr.core.secrets import HIDDEN
 from fxtr.experiment.code import classes, hints, registry
-from fxtr.experiment.code.credentials import is_credential
 from fxtr.experiment.code.identity import CodeIdentity, Symbol, digest_of
 from fxtr.experiment.code.objects import Describer
 from fxtr.experiment.code.ownership import Namespace, Project, namespace_of, short_file
@@ -19,6 +18,7 @@ from fxtr.experiment.code.passive import (
     bases_of,
     class_attribute,
     defaults,
+    functions_in,
     instance_dict,
     is_a,
     is_dunder,
@@ -43,12 +43,6 @@ _SCHEMA_KEYWORDS = frozenset(
 )
 
 
-def walk(
-    step: object, innermost: list[FunctionType], project: Project, state: State
-) -> CodeIdentity:
-    return _Walk(project, state).identity(step, innermost)
-
-
 @dataclass
 class _Node:
     """A symbol as it is being worked out. Its target is a function, class, module or Variable."""
@@ -65,38 +59,88 @@ class _Node:
     links: list[int] = field(default_factory=list)
 
 
-class _Walk:
-    def __init__(self, project: Project, state: State) -> None:
+class Walk:
+    def __init__(self, step: object, project: Project, state: State, quoted: set[str]) -> None:
         self._project = project
         self._state = state
-        self._describer = Describer(project, state)
+        self._quoted = quoted
+        self._describer = Describer(project, state, quoted)
         self._hasher = Hasher(self._describer.parts, self._symbol_name)
         self._preview = Preview(self._describer, self._symbol_name)
         self._nodes: list[_Node] = []
         self._positions: dict[object, int] = {}
-        self._reads_docstrings = False
+        self._reads_docstrings = self._lists_subclasses = False
+        self.quoted_passwords: set[str] = set()
+        self._visit(step)
 
-    def identity(self, step: object, innermost: list[FunctionType]) -> CodeIdentity:
-        root = _Node(step, "step", "step", "the interpreter")
-        for function in innermost:
-            self._position(function, root)
-        self._position(step if self._symbol_name(step) else Variable(step, "step", step, {}), root)
-        passed: set[int] = set()
-        for node in self._nodes:  # The list grows as symbols are found.
-            node.digest, links = self._hash(node)
-            node.links = [self._position(link, node) for link in links]
-            passed |= set(map(id, links)) - node.callees
+    @classmethod
+    def settled(cls, step: object, project: Project, state: State) -> "Walk":
+        """A walk that has learnt nothing which it should have known at its start.
+
+        An import may fill a registry that was already hashed, and a password may prove to be data.
+        """
+        quoted: set[str] = set()
+        while True:
+            imports, walk = project.imports_made, cls(step, project, state, quoted)
+            if imports == project.imports_made and walk.quoted_passwords <= quoted:
+                return walk
+            quoted = quoted | walk.quoted_passwords
+
+    @property
+    def reached(self) -> list[Any]:
+        """Every function, class and object that counts."""
+        return [*(node.target for node in self._nodes), *self._hasher.reached]
+
+    def identity(self, files: list[Symbol]) -> CodeIdentity:
+        """The step's identity, given the files that it reads."""
         symbols, uses = {}, Counter[str]()
         for node in self._nodes:
-            if self._reads_docstrings:
-                is_read = id(node.target) in passed and type(node.doc) is str
-                docs = [*node.inner_docstrings, cleandoc(str(node.doc)) if is_read else ""]
-                node.digest = digest_of([node.digest, docs]) if any(docs) else node.digest
             uses[node.key] += 1
             key = node.key if uses[node.key] == 1 else f"{node.key}#{uses[node.key]}"
             symbols[key] = Symbol(node.name, node.file, node.digest, shortened(node.source))
         graph = [(node.digest, node.links) for node in self._nodes]
-        return CodeIdentity(digest_of([_FORMAT, graph]), symbols)
+        digest = digest_of([_FORMAT, graph, *(file.digest for file in files)])
+        return CodeIdentity(digest, symbols | {f"file {each.file}": each for each in files})
+
+    def _visit(self, step: object) -> None:
+        root = _Node(step, "step", "step", "the interpreter")
+        innermost = functions_in(step)[-1:]
+        for function in innermost:
+            self._position(function, root)
+        self._position(step if self._symbol_name(step) else Variable(step, "step", step, {}), root)
+        passed: set[int] = set()
+        unnamed = [cls for function in innermost for cls in self._input_classes(function)]
+        for node in self._nodes:  # The list grows as symbols are found.
+            node.digest, links = self._hash(node)
+            node.links = [self._position(link, node) for link in links]
+            passed |= set(map(id, links)) - node.callees
+            if node is self._nodes[-1]:
+                for cls in [*unnamed, *self._listed_subclasses()]:
+                    passed.add(id(cls))
+                    self._position(cls, root)
+        for node in self._nodes if self._reads_docstrings else ():
+            is_read = id(node.target) in passed and type(node.doc) is str
+            docs = [*node.inner_docstrings, cleandoc(str(node.doc)) if is_read else ""]
+            node.digest = digest_of([node.digest, docs]) if any(docs) else node.digest
+
+    def _input_classes(self, step: FunctionType) -> list[type]:
+        """The subclasses whose methods the step may call on its inputs without naming them."""
+        hasher = Hasher(self._describer.parts, self._symbol_name)
+        declared = [hint for name, hint in step.__annotations__.items() if name != "return"]
+        pending = [[hints.resolved(hint, step.__globals__) for hint in declared]]
+        found, seen = [], set()
+        while pending:
+            for cls in hasher.hash(pending.pop())[1]:
+                if is_a(cls, type) and id(cls) not in seen:
+                    seen.add(id(cls))
+                    found += (others := classes.stand_ins(cls))
+                    pending.append([*others, *classes.field_types(cls)])
+        return [cls for cls in found if classes.has_behaviour(cls, self._project)]
+
+    def _listed_subclasses(self) -> list[type]:
+        nodes = self._nodes if self._lists_subclasses else []
+        found = (sub for n in nodes if is_a(n.target, type) for sub in classes.subclasses(n.target))
+        return list(filter(self._project.owns_class, found))
 
     def _hash(self, node: _Node) -> tuple[str, list[Any]]:
         try:
@@ -162,6 +206,11 @@ class _Walk:
             _DOCSTRING_READERS & (usage.names.attributes | usage.names.globals)
             or _SCHEMA_KEYWORDS & usage.keywords
         )
+        self._lists_subclasses |= "__subclasses__" in usage.names.attributes
+        self.quoted_passwords |= usage.quoted_passwords
+        read = {chain.root for chain in usage.reads}
+        for unused in (each for n, all_ in usage.imports.items() if n not in read for each in all_):
+            self._project.load(unused.loads, namespace)  # It may be there to fill a registry.
         found = [
             (chain, reference)
             for chain in sorted(usage.reads, key=repr)
@@ -192,7 +241,7 @@ class _Walk:
         ]
 
     def _class(self, node: _Node, cls: type) -> list[Any]:
-        members = self._describer.pairs(cls, classes.members(cls, self._project))
+        members = self._describer.pairs(cls, classes.members(cls, self._project, self._quoted))
         bases = list(bases_of(cls))
         lines = map(self._preview.assignment, members[::2], members[1::2])
         node.source = "\n    ".join(
@@ -214,12 +263,12 @@ class _Walk:
         value = self._state.get(holder, name, value)
         if value is ABSENT or name in _LOCATION_NAMES:
             return ABSENT
-        if is_credential(name, value):
+        if self._describer.is_credential(name, value):
             return Variable(holder, name, HIDDEN, namespace)
         if is_a(value, ModuleType) or self._has_own_name(value):
             return value
         if hops and (member := self._member(value, hops[0].kind, hops[0].key)) is not ABSENT:
-            hidden = is_credential(hops[0].key, member)
+            hidden = self._describer.is_credential(hops[0].key, member)
             return Variable(holder, name, HIDDEN if hidden else member, namespace, hops[:1])
         return Variable(holder, name, value, namespace)
 

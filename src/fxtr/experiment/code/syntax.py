@@ -13,7 +13,7 @@ FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _IGNORED_FIELDS = frozenset({"ctx", "kind", "type_comment", "simple"})
 
 
-def tree_digest(node: FunctionNode) -> str:
+def tree_digest(node: FunctionNode, quoted: Collection[str]) -> str:
     """Hash the parameters and body.
 
     Decorators, defaults and annotations ran when the function was defined: they count by value.
@@ -21,7 +21,9 @@ def tree_digest(node: FunctionNode) -> str:
     args = node.args
     groups = (args.posonlyargs, args.args, [args.vararg], args.kwonlyargs, [args.kwarg])
     parameters = [[arg.arg for arg in group if arg] for group in groups]
-    hidden = {id(text) for name, text in named_literals(node) if is_credential(name, text.value)}
+    hidden = {
+        id(text) for name, text in named_literals(node) if is_credential(name, text.value, quoted)
+    }
     tokens = _tokens([type(node).__name__, parameters, node.body], hidden)
     return hashlib.sha256(" ".join(tokens).encode()).hexdigest()
 

@@ -1,13 +1,16 @@
 """What one function reads, writes, calls and imports, before any name is looked up."""
 
 import ast
+from bisect import insort
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from operator import itemgetter
 from types import CodeType, FunctionType
 from typing import Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
 from fxtr.experiment.code import bytecode, sources, syntax
+from fxtr.experiment.code.credentials import last_name, quoted_passwords
 
 
 class Hop(NamedTuple):
@@ -53,21 +56,39 @@ class Import(NamedTuple):
 
 @dataclass
 class Usage:
-    digest: str
-    source: str
     names: bytecode.Names
+    digest: str = ""
+    source: str = "# The source of the code that ran is not available."
     reads: set[Chain] = field(default_factory=set)
     passed: set[Chain] = field(default_factory=set)  # the reads that are not only called
     writes: set[Chain] = field(default_factory=set)
     tallies: set[Chain] = field(default_factory=set)  # the writes that are `+=` and its kin
     shuffled: set[Chain] = field(default_factory=set)
     calls: list[Call] = field(default_factory=list)
-    returns: list[Chain] = field(default_factory=list)
+    call_nodes: list[ast.Call] = field(default_factory=list)
+    returned: list[ast.expr] = field(default_factory=list)
     imports: dict[str, list[Import]] = field(default_factory=lambda: defaultdict(list))
     aliases: dict[str, list[Chain]] = field(default_factory=dict)
+    # By local name or `self.name`: where each assignment ends, and its value. A loop's is starred.
+    bindings: dict[str, list[tuple[tuple[int, int], ast.expr]]] = field(default_factory=dict)
     assignments: Counter[str] = field(default_factory=Counter)
     keywords: set[str] = field(default_factory=set)
     inner_docstrings: list[str] = field(default_factory=list)
+    quoted_passwords: set[str] = field(default_factory=set)
+
+    @property
+    def returns(self) -> list[Chain]:
+        return [chain for node in self.returned for chain in _chains(node)]
+
+    @property
+    def passed_names(self) -> set[str]:
+        """The globals and attributes that it uses in any way but to call them."""
+        return {
+            str(name)
+            for root, hops in self.passed
+            for name, after in zip([root, *(hop.key for hop in hops)], [*hops, None], strict=True)
+            if after != CALL and (name != root or root in self.names.globals)
+        }
 
 
 _usages: WeakKeyDictionary[CodeType, tuple[int, Usage]] = WeakKeyDictionary()
@@ -86,13 +107,15 @@ def usage_of(function: FunctionType) -> Usage:
 def _analyse(function: FunctionType) -> Usage:
     code = function.__code__
     names = bytecode.names_in(code)
+    usage = Usage(names)
     if located := sources.locate(function):
         source, node = located
-        usage = Usage(syntax.tree_digest(node), syntax.shown_source(node, source.lines), names)
         _read_body(usage, [node.body] if isinstance(node, ast.Lambda) else [*node.body])
+        usage.source = syntax.shown_source(node, source.lines)
+        usage.quoted_passwords = quoted_passwords(node, usage.source)
+        usage.digest = syntax.tree_digest(node, usage.quoted_passwords)
     else:
-        notice = "# The source of the code that ran is not available."
-        usage = Usage(bytecode.fingerprint(code), notice, names)
+        usage.digest = bytecode.fingerprint(code)
         for module in names.modules:
             _import_whole(usage, module)
     unseen = {*names.globals, *code.co_freevars} - {chain.root for chain in usage.reads}
@@ -106,11 +129,14 @@ def _analyse(function: FunctionType) -> Usage:
 def _read_body(usage: Usage, stack: list[ast.AST]) -> None:
     inner: set[int] = set()  # the parts of longer chains
     callees: set[int] = set()
+    helpers: dict[str, list[ast.arg]] = {}
     while stack:
         node = stack.pop()
         stack += ast.iter_child_nodes(node)
         _note(usage, node)
-        if isinstance(node, ast.Call):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            helpers[node.name] = node.args.args
+        elif isinstance(node, ast.Call):
             callees.add(id(node.func))
             match node.func, _named_entries(node):
                 case ast.Attribute(ast.Name(name) as holder, "get"), [key]:
@@ -127,6 +153,9 @@ def _read_body(usage: Usage, stack: list[ast.AST]) -> None:
                 continue
             if not isinstance(node, ast.Name):
                 inner.add(id(node.value))
+    for call in usage.call_nodes:
+        for parameter, value in zip(helpers.get(last_name(call.func), ()), call.args, strict=False):
+            _bind(usage, ast.Name(parameter.arg), value, after=None)
     usage.aliases = {n: chains for n, chains in usage.aliases.items() if usage.assignments[n] == 1}
 
 
@@ -149,12 +178,17 @@ def _note(usage: Usage, node: ast.AST) -> None:
             usage.inner_docstrings.append(ast.get_docstring(node) or "")
         case ast.AugAssign(target):
             usage.tallies.update(_chains(target))
-        case ast.Return(value):
-            usage.returns += _chains(value)
-        case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
-            usage.aliases[name] = _chains(value)
+        case ast.Return(ast.expr() as value):
+            usage.returned.append(value)
+        case ast.Assign([target], value) | ast.AnnAssign(target, _, value):
+            _bind(usage, target, value, after=value)
+            if isinstance(target, ast.Name):
+                usage.aliases[target.id] = _chains(value)
+        case ast.NamedExpr(target, value):
+            _bind(usage, target, value, after=value)
         case ast.For(target, values) | ast.comprehension(target, values):
             last = target.elts[-1] if isinstance(target, ast.Tuple) and target.elts else target
+            _bind(usage, last, ast.Starred(values), values if isinstance(node, ast.For) else None)
             if isinstance(last, ast.Name):
                 usage.aliases[last.id] = [chain.then(ANY) for chain in _chains(values)]
         case ast.Import(aliases):
@@ -170,12 +204,22 @@ def _note(usage: Usage, node: ast.AST) -> None:
                 )
 
 
+def _bind(usage: Usage, target: ast.expr, value: ast.expr | None, after: ast.expr | None) -> None:
+    end = (after.end_lineno or 0, after.end_col_offset or 0) if after else (0, 0)
+    if value and isinstance(getattr(target, "value", target), ast.Name):
+        name = ast.unparse(target)
+        insort(usage.bindings.setdefault(name, []), (end, value), key=itemgetter(0))
+
+
 def _note_call(usage: Usage, call: ast.Call) -> None:
+    usage.call_nodes.append(call)
     given: list[tuple[int | str, ast.expr]] = [*enumerate(call.args)]
     given += [(keyword.arg, keyword.value) for keyword in call.keywords if keyword.arg]
     arguments = {key: chains for key, value in given if (chains := _chains(value))}
     usage.calls += [Call(callee, arguments, _named_entries(call)) for callee in _chains(call.func)]
-    match getattr(call.func, "attr", None) or getattr(call.func, "id", None), call.args:
+    match last_name(call.func), call.args:
+        case "to_thread" | "submit" | "partial", [callee, *rest]:
+            usage.call_nodes.append(ast.Call(callee, rest, call.keywords))
         case "import_module" | "__import__", [ast.Constant(str(module)), *_]:
             _import_whole(usage, module)
         case "setattr", [target, ast.Constant(str(key)), _]:

@@ -37,6 +37,11 @@ class Hasher:
         self._symbol_name = symbol_name
         self._done: dict[int, tuple[object, str, list[Any]]] = {}
 
+    @property
+    def reached(self) -> list[Any]:
+        """The objects hashed so far."""
+        return [done[0] for done in self._done.values()]
+
     def hash(self, root: object) -> tuple[str, list[Any]]:
         """A value's digest, and the symbols that it refers to."""
         links: list[Any] = []
