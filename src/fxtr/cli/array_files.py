@@ -7,6 +7,7 @@ from typing import Any
 
 from fxtr.cli.exits import Mistake
 from fxtr.cli.places import existing_store, this_project
+from fxtr.core.wording import counted
 from fxtr.entity_defns.array import Array, ArrayError
 from fxtr.entity_defns.array.flat import flat_schemas
 from fxtr.entity_defns.files import read
@@ -14,7 +15,6 @@ from fxtr.entity_defns.schema import ArrayType
 from fxtr.entity_defns.tabular.assembly import DEFAULT_KEY
 from fxtr.project import project_arrays
 from fxtr.project.errors import NoStoreError
-from fxtr.runner.reasons import counted
 from fxtr.store.store import Store
 
 

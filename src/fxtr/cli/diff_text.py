@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
 
+from fxtr.core.text_tables import text_table
 from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.display import cell_text
 from fxtr.project.diffs import JobDiff, NodeDiff
-from fxtr.project.summaries import text_table
 
 _CELL = 50
 

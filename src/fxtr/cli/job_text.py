@@ -7,8 +7,9 @@ from typing import Any
 import msgspec
 
 from fxtr.cli.output import moment, short_moment
+from fxtr.core.text_tables import text_table
+from fxtr.core.wording import counted, duration, named_key
 from fxtr.entity_defns.display import cell_text
-from fxtr.experiment.addresses import Key
 from fxtr.project.job_calls import CallRecord
 from fxtr.project.job_logs import LogLine
 from fxtr.project.job_nodes import Node
@@ -18,17 +19,16 @@ from fxtr.project.summaries import (
     cost_text,
     headline,
     progress_rows,
-    text_table,
+    total_progress,
     total_usage,
     usage_text,
 )
-from fxtr.runner.reasons import counted, duration
 from fxtr.store.records import Usage
 
 
 def job_record(job: Job) -> dict[str, Any]:
     row, spec = job.row, job.spec
-    steps = [node.progress for node in job.steps()]
+    progress = total_progress(job.steps())
     return {
         "job_id": job.job_id,
         "state": row.state,
@@ -38,10 +38,10 @@ def job_record(job: Job) -> dict[str, Any]:
         "started": moment(spec.created),
         "ended": moment(row.outcome.ended if row.outcome else None),
         "attempts": row.attempt,
-        "calls": sum(each.total for each in steps),
-        "done": sum(each.done for each in steps),
-        "cached": sum(each.cached for each in steps),
-        "failed": sum(each.failed + each.nulled for each in steps),
+        "calls": progress.total,
+        "done": progress.done,
+        "cached": progress.cached,
+        "failed": progress.failed + progress.nulled,
         "usage": _fields(total_usage(job.usage)),
     }
 
@@ -96,7 +96,7 @@ def status_text(job: Job) -> str:
     steps = job.steps()
     parts = [
         f"{headline(job.row)}\n{_circumstances(job)}",
-        text_table(progress_rows([(node.path, node.progress) for node in steps])) if steps else "",
+        text_table(progress_rows(steps)) if steps else "",
         "\n".join(_activity(steps)) if job.state == "running" else "",
         _spending(job, steps),
         trouble_report(job),
@@ -138,15 +138,11 @@ def _spending(job: Job, steps: list[Node]) -> str:
     return text_table(rows, left=(0, 1)) if spent else ""
 
 
-def _key_record(node: Node, key: Key) -> dict[str, int | str]:
-    return {dim.name: part for dim, part in zip(node.dims, key, strict=False)}
-
-
 def log_record(line: LogLine) -> dict[str, Any]:
     return {
         "time": moment(line.time),
         "node": line.node.path,
-        "key": _key_record(line.node, line.key),
+        "key": {dim.name: part for dim, part in zip(line.node.dims, line.key, strict=False)},
         "text": line.text,
         "error": line.failure and line.failure.type_name,
         "job_id": line.job,
@@ -154,7 +150,7 @@ def log_record(line: LogLine) -> dict[str, Any]:
 
 
 def log_text(line: LogLine, job: Job) -> str:
-    key = ", ".join(f"{name}={part!r}" for name, part in _key_record(line.node, line.key).items())
+    key = named_key((dim.name for dim in line.node.dims), line.key)
     place = (line.node.path or "workflow") + (f"[{key}]" if key else "")
     origin = "" if line.job == job.job_id else f" (in job {line.job[:8]})"
     # Later lines are indented, so that they cannot pass for lines of another call.

@@ -15,12 +15,12 @@ import typer
 
 from fxtr.cli.exits import Mistake
 from fxtr.cli.parameters import SHOWN_ROWS
+from fxtr.core.text_tables import Grid, fitted, text_table
+from fxtr.core.wording import counted, printable
 from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.array.flat import flat_rows, flat_schemas
 from fxtr.entity_defns.display import cell_text
 from fxtr.project.progress import say
-from fxtr.project.summaries import printable, text_table
-from fxtr.runner.reasons import counted
 
 ROWS_AT_ONCE = 10_000
 _NARROWEST_CELL = 10
@@ -59,26 +59,15 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], whole: int
     """Numbers are set to the right. Cells are shortened, except in the first `whole` columns."""
     rows = list(rows)
     limits = [sys.maxsize - 1] * whole + [60] * (len(header) - whole)
-    grid = [list(map(cell_text, row, limits)) for row in [header, *rows]]
+    grid: Grid = [list(map(cell_text, row, limits)) for row in [header, *rows]]
     if sys.stdout.isatty():
-        _fit(grid, whole, typer.get_terminal_size().columns)
+        grid = fitted(grid, typer.get_terminal_size().columns, _NARROWEST_CELL, whole)
     left = [at for at in range(len(header)) if not any(_is_number(row[at]) for row in rows)]
     out(text_table(grid, left))
 
 
 def _is_number(cell: object) -> bool:
     return isinstance(cell, Number) and not isinstance(cell, bool)
-
-
-def _fit(grid: list[list[str]], whole: int, width: int) -> None:
-    """Shorten the widest cells below the header until rows no longer wrap, within reason."""
-    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
-    floors = widths[:whole] + [len(name) for name in grid[0][whole:]]
-    for limit in range(60, _NARROWEST_CELL - 1, -1):
-        fitted = [max(floor, min(full, limit)) for floor, full in zip(floors, widths, strict=True)]
-        if sum(fitted) + 2 * (len(fitted) - 1) <= width:
-            break
-    grid[1:] = [list(map(cell_text, row, fitted)) for row in grid[1:]]
 
 
 def print_listing(

@@ -12,7 +12,7 @@ from fxtr.cli.output import (
     print_table,
     row_limit,
 )
-from fxtr.core.entity_data import ID_LENGTH, ID_PREFIX, EntityID
+from fxtr.core.entity_data import EntityID, is_raw_id
 from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.array.arrow import int_column
 from fxtr.entity_defns.query.columns import column_of
@@ -44,11 +44,7 @@ def _with_ids_as_text(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """SQL knows references only as bytes."""
     cells = column.to_pylist() if pa.types.is_large_binary(column.type) else []
     distinct = {cell for cell in cells if cell is not None}
-    if not distinct or not all(map(_is_id, distinct)):
+    if not distinct or not all(map(is_raw_id, distinct)):
         return column
     texts = {raw: str(EntityID(raw)) for raw in distinct}
     return column_of(list(map(texts.get, cells)), Nullable(STR))
-
-
-def _is_id(raw: bytes) -> bool:
-    return len(raw) == ID_LENGTH and raw.startswith(ID_PREFIX)

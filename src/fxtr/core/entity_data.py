@@ -23,7 +23,7 @@ class EntityID:
     __slots__ = ("_raw",)
 
     def __init__(self, raw: bytes) -> None:
-        if type(raw) is not bytes or len(raw) != ID_LENGTH or not raw.startswith(ID_PREFIX):
+        if not is_raw_id(raw):
             raise ValueError(
                 f"An entity ID is {ID_LENGTH} bytes that start with hex {ID_PREFIX.hex()}. "
                 "For its text form, use EntityID.parse(text)."
@@ -63,6 +63,10 @@ class EntitySource(Protocol):
     def get_many(self, ids: Collection[bytes]) -> Mapping[bytes, bytes]:
         """The encoded entities by raw ID. Absent IDs are left out."""
         ...
+
+
+def is_raw_id(raw: object) -> bool:
+    return type(raw) is bytes and len(raw) == ID_LENGTH and raw.startswith(ID_PREFIX)
 
 
 def content_id(data: bytes) -> bytes:

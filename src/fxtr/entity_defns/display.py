@@ -1,22 +1,19 @@
 """Values as text for people."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
 from fxtr.core.entity_data import EntityID
+from fxtr.core.wording import printable
 from fxtr.entity_defns.array.flat import shown_order
-
-# Controls, line separators, direction overrides and lone surrogates.
-_INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def cell_text(value: Any, limit: int = 60) -> str:
     """One line of at most `limit` characters that is safe to print to a terminal."""
     text = value[: limit + 1] if isinstance(value, str) else _text(value, limit)
-    text = _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], text)
+    text = printable(text, one_line=True)
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 

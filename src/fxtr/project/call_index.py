@@ -13,13 +13,13 @@ from fxtr.entity_defns.query.columns import column_of
 from fxtr.entity_defns.schema import Dim, Primitive
 from fxtr.experiment.addresses import Address, parse_keys
 from fxtr.project.columns import Positions, last_rows
-from fxtr.project.job_calls import CallRecord, FailureGroup, call_record, read_failure
+from fxtr.project.job_calls import CallRecord, FailureGroup, call_record
 from fxtr.project.job_nodes import Node
 from fxtr.project.key_sets import KeySet
 from fxtr.runner.cells import NULL, decode_all
 from fxtr.runner.history import overlapping
 from fxtr.store.cache import stream_entries
-from fxtr.store.records import ROW_BITS, ROW_MASK, Entries, Record
+from fxtr.store.records import ROW_BITS, ROW_MASK, Entries, Record, read_failure
 from fxtr.store.store import Store
 
 T = TypeVar("T")

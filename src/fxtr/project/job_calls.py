@@ -5,15 +5,22 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
-
 from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.schema import ArrayType
 from fxtr.experiment.addresses import Address, Key
 from fxtr.project.job_nodes import Node
 from fxtr.runner.cells import cell_array
 from fxtr.runner.history import differences, overlapping, read_entry
-from fxtr.store.records import Batch, CallNotes, Conflict, Entries, Failure, Recipe, key_of
+from fxtr.store.records import (
+    Batch,
+    CallNotes,
+    Conflict,
+    Entries,
+    Failure,
+    Recipe,
+    key_of,
+    read_failure,
+)
 from fxtr.store.store import Store
 
 
@@ -58,9 +65,6 @@ def call_record(
         recipe=store.cache.recipe(batch.recipe),
         batch=batch,
     )
-
-
-read_failure = msgspec.msgpack.Decoder(Failure).decode
 
 
 def errors_by_cause(errors: Mapping[str, Failure]) -> list[list[tuple[str, Failure]]]:

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fxtr.experiment.addresses import Key, parse_keys
-from fxtr.project.job_calls import read_failure
 from fxtr.project.job_nodes import Node
 from fxtr.project.jobs import Job
 from fxtr.store.cache import stream_entries
-from fxtr.store.records import ROW_BITS, Failure
+from fxtr.store.records import ROW_BITS, Failure, read_failure
 
 
 class LogLine(NamedTuple):

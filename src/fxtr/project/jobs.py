@@ -10,6 +10,7 @@ import msgspec
 
 from fxtr.core.entities import BoundID
 from fxtr.core.entity_data import EntityID
+from fxtr.core.text_tables import html_table, text_table
 from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.array.rows import as_key
 from fxtr.entity_defns.codec import bind
@@ -19,7 +20,7 @@ from fxtr.experiment.addresses import Address, Key, parse_keys
 from fxtr.project.errors import JobNotFinishedError, JobNotFoundError, ProjectClientError
 from fxtr.project.job_calls import CallRecord, FailureGroup, explain
 from fxtr.project.job_nodes import RESULT, Node, read_nodes
-from fxtr.project.summaries import headline, progress_rows, text_table
+from fxtr.project.summaries import headline, progress_rows
 from fxtr.store.records import (
     Conflict,
     Failure,
@@ -294,22 +295,12 @@ class Job:
         return next((each for each in self.nodes() if each.info.id == source), None)
 
     def __repr__(self) -> str:
-        lines = [headline(self.row), text_table(self._progress_rows())]
+        lines = [headline(self.row), text_table(progress_rows(self.steps()))]
         lines.append(repr(self.result) if self.state == "succeeded" else self.reason or "")
         return "\n".join(filter(None, lines))
 
     def _repr_html_(self) -> str:
-        def line(cells: list[str], tag: str) -> str:
-            return "<tr>" + "".join(f"<{tag}>{html.escape(c)}</{tag}>" for c in cells) + "</tr>"
-
-        header, *rows = self._progress_rows()
-        ending = html.escape(self.reason or "")
-        caption = html.escape(headline(self.row))
-        return (
-            f'<table class="tex2jax_ignore mathjax_ignore"><caption>{caption}</caption>'
-            f"{line(header, 'th')}{''.join(line(row, 'td') for row in rows)}</table>"
-            + (self.result._repr_html_() if self.state == "succeeded" else f"<p>{ending}</p>")
-        )
-
-    def _progress_rows(self) -> list[list[str]]:
-        return progress_rows([(node.path, node.progress) for node in self.steps()])
+        table = html_table(headline(self.row), progress_rows(self.steps()))
+        if self.state == "succeeded":
+            return table + self.result._repr_html_()
+        return f"{table}<p>{html.escape(self.reason or '')}</p>"

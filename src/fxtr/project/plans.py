@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from fxtr.core.text_tables import text_table
+from fxtr.core.wording import counted, dollars, duration, printable
 from fxtr.entity_defns.display import cell_text
-from fxtr.project.summaries import printable, text_table
 from fxtr.runner.forecast import NodeForecast
 from fxtr.runner.job_run import JobRun
-from fxtr.runner.reasons import counted, dollars, duration
 from fxtr.store.records import Failure
 
 

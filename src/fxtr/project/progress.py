@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from fxtr.core.wording import counted, duration, printable
 from fxtr.entity_defns.display import cell_text
-from fxtr.project.summaries import printable, total_text, usage_text
+from fxtr.project.summaries import total_text, usage_text
 from fxtr.runner.job_run import JobRun
-from fxtr.runner.reasons import counted, duration
 from fxtr.runner.tally import Tally
 
 if TYPE_CHECKING:

@@ -2,16 +2,21 @@
 
 import textwrap
 from collections.abc import Iterator
+from typing import NamedTuple
 
+from fxtr.core.wording import counted, named_key, printable
 from fxtr.entity_defns.display import cell_text
 from fxtr.project.job_calls import FailureGroup, errors_by_cause, held_by_reason
 from fxtr.project.jobs import Job, JobStatus
-from fxtr.project.summaries import printable
-from fxtr.runner.reasons import counted
 from fxtr.store.records import Conflict, Failure
 
 _SHOWN_CAUSES = 8
 _SHOWN_KEYS = 5
+
+
+class WayOn(NamedTuple):
+    advice: str
+    command: str = ""
 
 
 def trouble_report(job: Job, status: JobStatus | None = None) -> str:
@@ -26,20 +31,22 @@ def trouble_report(job: Job, status: JobStatus | None = None) -> str:
     if status.cache_conflicts:
         parts.append(_conflicts(status.cache_conflicts))
     if status.state == "stopped":
-        parts.append("\n".join([f"Job {job.short_id} stopped. {status.reason}", *ways_on(status)]))
+        ways = ("  ".join(way).rstrip() for way in ways_on(status))
+        parts.append("\n".join([f"Job {job.short_id} stopped. {status.reason}", *ways]))
     return printable("\n\n".join(parts))
 
 
-def ways_on(status: JobStatus) -> Iterator[str]:
+def ways_on(status: JobStatus) -> Iterator[WayOn]:
     id = status.job_id[:8]
     if status.errors:
-        yield "Correct the error and launch it again: finished calls are reused."
+        yield WayOn("Correct the error and launch it again: finished calls are reused.")
     elif status.cache_conflicts:
-        yield f"To rerun them:  fxtr resume {id} --overwrite-cache-conflicts"
+        yield WayOn("To rerun them:", f"fxtr resume {id} --overwrite-cache-conflicts")
         if any(conflict.old_identity for conflict in status.cache_conflicts):
-            yield f"To keep them, if the code change is harmless:  fxtr cache keep {id}"
+            yield WayOn("To keep them, if the code change is harmless:", f"fxtr cache keep {id}")
     else:
-        yield f"Finished calls are saved. To carry on, launch it again or run:  fxtr resume {id}"
+        advice = "Finished calls are saved. To carry on, launch it again or run:"
+        yield WayOn(advice, f"fxtr resume {id}")
 
 
 def _workflow_error(failures: list[tuple[str, Failure]]) -> str:
@@ -51,10 +58,7 @@ def _workflow_error(failures: list[tuple[str, Failure]]) -> str:
 def _failed_calls(group: FailureGroup) -> str:
     node = group.node
     names = node.type.names if node.type else ()
-    keys = [
-        ", ".join(f"{name}={part!r:.60}" for name, part in zip(names, key, strict=False))
-        for key in group.keys[:_SHOWN_KEYS]
-    ]
+    keys = [named_key(names, key) for key in group.keys[:_SHOWN_KEYS]]
     more = [f"… and {len(group.keys) - _SHOWN_KEYS:,} more"] * (len(group.keys) > _SHOWN_KEYS)
     outcome = "failed and gave None" if node.progress.nulled else "failed"
     lines = [f"{node.path}: {counted(len(group.keys), 'call')} {outcome}"]

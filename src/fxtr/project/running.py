@@ -9,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 from typing import Any, TypeVar, Unpack
 
+from fxtr.core.text_tables import text_table
+from fxtr.core.wording import counted, duration
 from fxtr.entity_defns.array import Array
 from fxtr.experiment.signatures import SignatureError
 from fxtr.experiment.storage import EntityStorage
@@ -21,9 +23,8 @@ from fxtr.project.progress import SHOWN_NODES, say, showing_progress
 from fxtr.project.reports import trouble_report
 from fxtr.project.settings import PathLike, Project
 from fxtr.project.signals import stopping_on_signals
-from fxtr.project.summaries import progress_rows, text_table, usage_text
+from fxtr.project.summaries import progress_rows, total_progress, usage_text
 from fxtr.project.viewer_link import job_link
-from fxtr.runner.reasons import counted, duration
 from fxtr.store.database import StoreError
 
 T = TypeVar("T")
@@ -172,14 +173,14 @@ def _introduce(project: Project, job: Job, open_browser: bool) -> None:
 
 
 def _sum_up(job: Job, status: JobStatus, seconds: float) -> None:
-    steps = [node for node in job.nodes() if node.info.kind == "step"]
+    steps = job.steps()
     if 0 < len(steps) <= SHOWN_NODES:
-        say(text_table(progress_rows([(node.path, node.progress) for node in steps])))
+        say(text_table(progress_rows(steps)))
     for model, usage in job.usage.items():
         say(usage_text(model, usage))
     if report := trouble_report(job, status):
         say(f"\n{report}")
     if status.state == "succeeded":
-        made = counted(sum(node.progress.done for node in steps), "call")
-        cached = sum(node.progress.cached for node in steps)
-        say(f"Job {job.short_id} succeeded in {duration(seconds)}: {made} made, {cached:,} cached.")
+        total = total_progress(steps)
+        calls = f"{counted(total.done, 'call')} made, {total.cached:,} cached"
+        say(f"Job {job.short_id} succeeded in {duration(seconds)}: {calls}.")

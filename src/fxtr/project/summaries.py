@@ -1,18 +1,11 @@
 """Jobs and their progress as short text, for whichever front shows it."""
 
-import re
 from collections.abc import Mapping, Sequence
 
+from fxtr.core.wording import dollars, duration
 from fxtr.entity_defns.display import cell_text
-from fxtr.runner.reasons import dollars, duration
-from fxtr.store.records import JobRow, Progress, Usage
-
-_NOT_PRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def printable(text: str) -> str:
-    """Text of any number of lines that cannot steer a terminal."""
-    return _NOT_PRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+from fxtr.project.job_nodes import Node
+from fxtr.store.records import JobRow, Progress, Usage, add_usage
 
 
 def headline(row: JobRow) -> str:
@@ -45,16 +38,27 @@ def total_text(progress: Progress) -> str:
     return f"{progress.total:,}"
 
 
-def progress_rows(nodes: Sequence[tuple[str, Progress]]) -> list[list[str]]:
+def total_progress(steps: Sequence[Node]) -> Progress:
+    total = Progress()
+    counts = ("total", "unaligned", "done", "cached", "failed", "nulled", "held", "running")
+    for step in steps:
+        for name in (*counts, "executed", "seconds"):
+            setattr(total, name, getattr(total, name) + getattr(step.progress, name))
+        add_usage(total.usage, step.progress.usage)
+    return total
+
+
+def progress_rows(nodes: Sequence[Node]) -> list[list[str]]:
     """A header, then a row for each node. Columns that are empty throughout are left out."""
-    counted = ["done", "cached", "failed", "null", "held"]
-    rows = [["node", "calls", *counted, "call time", "tokens", "cost"]]
-    for path, each in nodes:
+    states = ["done", "cached", "failed", "null", "held"]
+    rows = [["node", "calls", *states, "call time", "tokens", "cost"]]
+    for node in nodes:
+        each = node.progress
         usage = total_usage(each.usage)
         counts = (each.done, each.cached, each.failed, each.nulled, each.held)
         rows.append(
             [
-                cell_text(path),
+                cell_text(node.path),
                 total_text(each),
                 *(f"{count:,}" if count else "" for count in counts),
                 duration(each.seconds) if each.executed else "",
@@ -64,15 +68,3 @@ def progress_rows(nodes: Sequence[tuple[str, Progress]]) -> list[list[str]]:
         )
     used = [index for index in range(len(rows[0])) if index < 2 or any(r[index] for r in rows[1:])]
     return [[row[index] for index in used] for row in rows]
-
-
-def text_table(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> str:
-    """Columns are set to the right, except those at the positions `left`."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join(
-            cell.ljust(width) if index in left else cell.rjust(width)
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in rows
-    )

@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from fxtr.core.wording import counted, named_key
 from fxtr.entity_defns.array import ArrayError
 from fxtr.experiment.addresses import Key
 from fxtr.experiment.graph import Join
@@ -148,11 +149,8 @@ def _explain(
         return not has.issuperset(map(picker(names, shared), dropped))
 
     lacking = " or ".join(repr(other) for other, found in others.items() if lacks(found))
-    samples = "; ".join(
-        ", ".join(f"{dim}={part!r:.80}" for dim, part in zip(names, key, strict=True))
-        for key in dropped[:_SAMPLE_KEYS]
-    )
-    count = "1 key" if len(dropped) == 1 else f"{len(dropped):,} keys"
+    samples = "; ".join(named_key(names, key) for key in dropped[:_SAMPLE_KEYS])
+    count = counted(len(dropped), "key")
     more = "; …" if len(dropped) > _SAMPLE_KEYS else ""
     return f"{name!r} has {count} with no match in {lacking or 'the others'}: {samples}{more}"
 

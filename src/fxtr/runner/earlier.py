@@ -2,9 +2,23 @@
 
 from fxtr.runner.sites import Wanted
 from fxtr.runner.tally import Tally
-from fxtr.store.calls import RecordedCalls
-from fxtr.store.records import Progress
+from fxtr.store.records import ROW_BITS, ROW_MASK, Batch, Entries, Progress
 from fxtr.store.store import Store
+
+
+class _RecordedCalls:
+    """For each of a node's keys, the cache entry that the job last made or took."""
+
+    def __init__(self, store: Store, job: str, node: str) -> None:
+        self.numbers: dict[bytes, int] = {}
+        for record in store.jobs.records(job, node, "calls"):
+            self.numbers.update(zip(record.keys, record.items, strict=True))
+        self._batches = store.cache.batches({n >> ROW_BITS for n in self.numbers.values()})
+        self._entries = store.cache.entries(self._batches)
+
+    def locate(self, number: int) -> tuple[Batch, Entries, int]:
+        id = number >> ROW_BITS
+        return self._batches[id], self._entries[id], number & ROW_MASK
 
 
 class EarlierAttempts:
@@ -12,7 +26,7 @@ class EarlierAttempts:
         self._store = store
         self._job = job
         self._progress = {info.id: progress for info, progress, _ in store.jobs.nodes(job)}
-        self._calls: dict[Tally, RecordedCalls] = {}
+        self._calls: dict[Tally, _RecordedCalls] = {}
         self._graphs: dict[Tally, dict[bytes, dict[str, str]]] = {}
         self.cost = sum(progress.cost for progress in self._progress.values())
         # A null that is retried may become a value, and a workflow may rightly react to that.
@@ -30,8 +44,7 @@ class EarlierAttempts:
         node = wanted.node
         recorded = self._calls.get(node.tally)
         if recorded is None:
-            recorded = RecordedCalls.of_node(self._store, self._job, node.tally.info.id)
-            recorded.load(recorded.batches)
+            recorded = _RecordedCalls(self._store, self._job, node.tally.info.id)
             self._calls[node.tally] = recorded
         rest, calls, numbers, cells, own = [], [], [], [], 0
         for position, call in enumerate(wanted.calls):

@@ -1,7 +1,8 @@
-"""Saying why a job that nobody stopped could not finish, and figures as people read them."""
+"""Saying why a job that nobody stopped could not finish."""
 
 from collections.abc import Mapping, Sequence
 
+from fxtr.core.wording import counted, dollars, duration
 from fxtr.runner.guard import Guard
 from fxtr.runner.tally import FIRST_CALLS, Tally
 from fxtr.store.records import Failure
@@ -25,24 +26,3 @@ def why_stuck(tallies: Sequence[Tally], errors: Mapping[str, Failure], guard: Gu
             f" {duration(held.seconds)}{cost}."
         )
     return " ".join(reasons) or "It waits for calls that were not made."
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def dollars(cost: float) -> str:
-    return f"${cost:,.2f}" if cost >= 0.1 or not cost else f"${cost:.4f}"
-
-
-def duration(seconds: float) -> str:
-    for unit, size, below in (
-        ("ms", 1e-3, 1),
-        ("s", 1, 90),
-        ("min", 60, 5400),
-        ("h", 3600, 172800),
-    ):
-        if seconds < below:
-            count = seconds / size
-            return f"{count:.1f} {unit}" if count < 10 else f"{count:.0f} {unit}"
-    return f"{seconds / 86400:,.0f} days"

@@ -54,6 +54,7 @@ class Failure(Struct, frozen=True):
 
 
 INTERRUPTED = Failure("Interrupted", "The job stopped before this call ended.", "")
+read_failure = msgspec.msgpack.Decoder(Failure).decode  # from its cell in a batch of failures
 
 
 class CallNotes(Struct, omit_defaults=True):

@@ -22,6 +22,7 @@ from fxtr.entity_defns.chart_files import write_chart
 from fxtr.project.errors import ProjectClientError
 from fxtr.project.running import using_clients
 from fxtr.project.settings import Project
+from fxtr.project.summaries import total_progress
 from fxtr.runner.failures import describe
 from fxtr.store.records import Failure
 from fxtr.store.store import Store
@@ -110,7 +111,7 @@ class Viewer:
         context = {"url": visit.url, "values": visit.values, **self._everywhere, **page.context}
         after = None
         if job := context.get("job"):
-            context["overall"] = jobs.overall(job)
+            context["overall"] = total_progress(job.steps())
             after = BackgroundTask(self.warmer.want, job.row)
         html = render(page.template, **context)
         return HTMLResponse(html, status, {"Cache-Control": "no-cache"}, background=after)

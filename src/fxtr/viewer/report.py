@@ -15,13 +15,13 @@ from fxtr.core.atomic_files import replacing
 from fxtr.project.errors import ProjectClientError
 from fxtr.project.jobs import Job
 from fxtr.project.settings import Project
+from fxtr.project.summaries import total_progress
 from fxtr.project.tables import default_nodes
 from fxtr.viewer.app import STATIC, import_views
 from fxtr.viewer.data.cache import Cache
 from fxtr.viewer.data.snapshot import Snapshot
 from fxtr.viewer.data.wide_table import wide_score, wide_sheet
 from fxtr.viewer.pages.failures import SHOWN_KEYS, troubles
-from fxtr.viewer.pages.jobs import overall
 from fxtr.viewer.pages.overview import result_of, whole_graph
 from fxtr.viewer.pages.rows import cards_of, mark_unfinished
 from fxtr.viewer.render.tables import table_of
@@ -48,7 +48,7 @@ def write_report(project: Project, job: Job, path: str | os.PathLike[str]) -> No
         style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
         written=time.time(),
         job=snapshot,
-        overall=overall(snapshot),
+        overall=total_progress(snapshot.steps()),
         result=result_of(snapshot, values(), RESULT_ROWS),
         graph=whole_graph(snapshot),
         shown_keys=SHOWN_KEYS,

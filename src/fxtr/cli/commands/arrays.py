@@ -140,8 +140,8 @@ def delete(name: Name, yes: Yes = False) -> None:
     """
     from fxtr.cli.output import confirm, out
     from fxtr.cli.places import existing_store
+    from fxtr.core.wording import counted
     from fxtr.project.project_arrays import snapshot
-    from fxtr.runner.reasons import counted
 
     store = existing_store()
     versions = counted(snapshot(store, name).version, "version")

@@ -47,7 +47,7 @@ def list_entries(
     """
     from fxtr.cli.output import moment, print_listing, short_moment
     from fxtr.cli.places import store_if_any
-    from fxtr.runner.reasons import duration
+    from fxtr.core.wording import duration
 
     def cells(record: Mapping[str, Any]) -> dict[str, str]:
         seconds = record["seconds"]
@@ -125,8 +125,8 @@ def keep(job: JobName) -> None:
     """
     from fxtr.cli.output import out
     from fxtr.cli.places import find_job
+    from fxtr.core.wording import counted
     from fxtr.project.cache_entries import keep_results
-    from fxtr.runner.reasons import counted
 
     found = find_job(job)
     kept, conflicts = keep_results(found), found.conflicts()
@@ -153,8 +153,8 @@ def adopt(job: JobName) -> None:
     """
     from fxtr.cli.output import out
     from fxtr.cli.places import find_job
+    from fxtr.core.wording import counted
     from fxtr.project.cache_entries import adopt_results
-    from fxtr.runner.reasons import counted
 
     found = find_job(job)
     if added := adopt_results(found):

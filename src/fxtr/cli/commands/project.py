@@ -70,7 +70,7 @@ def view(
     ] = None,
     host: Annotated[
         str,
-        typer.Option(metavar="ADDRESS", help="On any but a loopback address, a token is required."),
+        typer.Option(metavar="ADDRESS", help="Other accounts and hosts need the printed token."),
     ] = "127.0.0.1",
     no_open: Annotated[bool, typer.Option("--no-open", help="Do not open a browser.")] = False,
 ) -> None:
@@ -120,7 +120,7 @@ def gc(dry_run: DryRun = False) -> None:
 
     from fxtr.cli.output import out
     from fxtr.cli.places import existing_store
-    from fxtr.runner.reasons import counted
+    from fxtr.core.wording import counted
     from fxtr.store.garbage import collect_garbage
 
     found = collect_garbage(existing_store(), dry_run=dry_run)

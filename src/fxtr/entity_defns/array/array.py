@@ -190,14 +190,14 @@ class Array(Interchange, QueryMethods["Array[Any]"], Generic[T_co]):
         return draw(layout, marks_of(measure, layout), title)
 
     def __repr__(self) -> str:
-        from fxtr.entity_defns.array.printing import text_table
+        from fxtr.entity_defns.array.printing import as_text
 
-        return text_table(self)
+        return as_text(self)
 
     def _repr_html_(self) -> str:
-        from fxtr.entity_defns.array.printing import html_table
+        from fxtr.entity_defns.array.printing import as_html
 
-        return html_table(self)
+        return as_html(self)
 
 
 TAGGED_CLASSES[ARRAY_TAG] = Array

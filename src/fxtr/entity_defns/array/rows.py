@@ -6,6 +6,7 @@ from itertools import pairwise
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from fxtr.core.wording import named_key
 from fxtr.entity_defns.array.packing import PACKING_ERRORS, pack
 from fxtr.entity_defns.errors import ArrayTypeError, Misfit
 from fxtr.entity_defns.primitives import CHECKS, mismatch
@@ -27,11 +28,6 @@ def row_number(position: int) -> str:
     return f"row {position}"
 
 
-def key_text(array_type: ArrayType, key: Key) -> str:
-    parts = zip(array_type.names, key, strict=True)
-    return ", ".join(f"{name}={part!r:.80}" for name, part in parts)
-
-
 def check_scalar(array_type: ArrayType, count: int) -> None:
     if not array_type.dims and count != 1:
         raise ArrayTypeError(f"An array with no dimensions holds exactly one row, not {count}.")
@@ -42,7 +38,7 @@ def repeated_key(
 ) -> ArrayTypeError:
     others = f" ({count:,} rows in all repeat a key)" if count > 1 else ""
     return ArrayTypeError(
-        f"The key {key_text(array_type, key)} is repeated, at {label(rows[0])} and "
+        f"The key {named_key(array_type.names, key)} is repeated, at {label(rows[0])} and "
         f"{label(rows[1])}{others}. Remove one, or add a dimension that tells them apart."
     )
 
@@ -109,7 +105,7 @@ def plain_rows(
             values.append(check(value))
         except Misfit as misfit:
             known = len(keys) > position and array_type.dims
-            where = f" ({key_text(array_type, keys[-1])})" if known else ""
+            where = f" ({named_key(array_type.names, keys[-1])})" if known else ""
             raise ArrayTypeError(f"{row_number(position)}{where}: {misfit}") from None
     return in_key_order(array_type, keys, values, row_number)
 

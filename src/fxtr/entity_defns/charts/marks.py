@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fxtr.core.wording import counted
 from fxtr.entity_defns.charts.layout import Layout, is_binned
 from fxtr.entity_defns.charts.measure import Measure
 from fxtr.entity_defns.display import cell_text
@@ -54,7 +55,7 @@ def marks_of(measure: Measure, layout: Layout) -> Marks:
                 columns[role] = _thinned(measure, dim, _MAX_POINTS[layout.kind], marks)
         marks.rows = _means(measure, columns)
     if measure.nulls:
-        marks.notes.append(f"{measure.nulls:,} null value{'s' * (measure.nulls > 1)} left out")
+        marks.notes.append(f"{counted(measure.nulls, 'null value')} left out")
     if measure.missing:
         marks.notes.append(f"{measure.missing:,} missing from the estimates")
 

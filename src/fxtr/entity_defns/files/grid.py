@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from fxtr.core.wording import counted
 from fxtr.entity_defns.errors import ArrayError
 from fxtr.entity_defns.files.numbers import looks_numeric
 from fxtr.entity_defns.files.source import Source
@@ -141,7 +142,7 @@ class Grid:
             pair for pair in zip(lines, rows, strict=True) if len(pair[1]) != len(header)
         )
         raise ArrayError(
-            f"{self.noun} {line} has {len(row)} cell{'s' * (len(row) > 1)}, but the header on "
+            f"{self.noun} {line} has {counted(len(row), 'cell')}, but the header on "
             f"{self._at(at)} has {len(header)}. Put text that holds a separator in double quotes, "
             "add missing cells, or pass header_line= if that is not the header."
         )

@@ -19,7 +19,7 @@ from fxtr.store.job_files.parts import (
     RecipePart,
     RecordPart,
 )
-from fxtr.store.records import ROW_BITS, ROW_MASK, Conflict, Failure, RecordKind
+from fxtr.store.records import ROW_BITS, ROW_MASK, Conflict, RecordKind, read_failure
 
 _ITEMS: dict[RecordKind, object] = {
     "calls": int,
@@ -33,7 +33,6 @@ _ITEM_DECODERS = {
     for kind, item in _ITEMS.items()
 }
 _skim = msgspec.msgpack.Decoder(msgspec.Raw).decode
-_decode_failure = msgspec.msgpack.Decoder(Failure).decode
 
 
 def check(parts: Iterable[Part]) -> JobPart:
@@ -104,7 +103,7 @@ class _Checker:
         _check_keys(keys)
         str(Address(batch.site, keys[0]))
         for cell in entries.results:
-            (_decode_failure if batch.failed else _skim)(cell)
+            (read_failure if batch.failed else _skim)(cell)
         for notes in entries.notes.values():
             self.awaited.update(notes.attachments)
         self._batch_rows.append(rows)

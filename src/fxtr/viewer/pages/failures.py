@@ -1,19 +1,14 @@
 """What went wrong in a job, grouped by cause, and how to carry on."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from fxtr.project.job_calls import errors_by_cause, held_by_reason
-from fxtr.project.reports import ways_on
+from fxtr.project.reports import WayOn, ways_on
 from fxtr.viewer.data.snapshot import Snapshot
 from fxtr.viewer.pages.visit import Page, Visit, job_page
 
 SHOWN_CAUSES = 50
 SHOWN_KEYS, MORE_KEYS = 12, 1000
-
-
-class NextStep(NamedTuple):
-    advice: str
-    command: str
 
 
 def failures(visit: Visit) -> Page:
@@ -35,8 +30,7 @@ def troubles(job: Snapshot) -> dict[str, Any]:
     }
 
 
-def next_steps(job: Snapshot) -> list[NextStep]:
+def next_steps(job: Snapshot) -> list[WayOn]:
     if job.state != "stopped":
         return []
-    lines = job.remember("ways on", lambda: list(ways_on(job.status)))
-    return [NextStep(*line.partition("  ")[::2]) for line in lines]
+    return job.remember("ways on", lambda: list(ways_on(job.status)))

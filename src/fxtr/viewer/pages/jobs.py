@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import pyarrow.compute as pc
 
+from fxtr.core.wording import counted
 from fxtr.entity_defns.array.flat import missing_values
 from fxtr.entity_defns.display import cell_text
-from fxtr.runner.reasons import counted
+from fxtr.project.summaries import total_progress
 from fxtr.store.records import JobRow, Progress
 from fxtr.viewer.data.scores import score_of
 from fxtr.viewer.data.sheet import Column, Sheet
@@ -41,24 +42,14 @@ def jobs(visit: Visit) -> Page:
 
 def summary(job: Snapshot) -> Summary:
     def read() -> Summary:
+        progress = total_progress(job.steps())
         if job.state != "succeeded":
-            return Summary(overall(job), "" if job.state == "running" else job.reason or "")
+            return Summary(progress, "" if job.state == "running" else job.reason or "")
         result = job.sheet(job.nodes()[0])
         assert result is not None
-        return Summary(overall(job), cell_text(_headline(result), _HEADLINE_CHARACTERS))
+        return Summary(progress, cell_text(_headline(result), _HEADLINE_CHARACTERS))
 
     return job.remember("summary", read)
-
-
-def overall(job: Snapshot) -> Progress:
-    """The progress of all the job's steps together."""
-    total = Progress()
-    counts = ("total", "unaligned", "done", "cached", "failed", "nulled", "held", "running")
-    for step in job.steps():
-        for name in (*counts, "executed", "seconds"):
-            setattr(total, name, getattr(total, name) + getattr(step.progress, name))
-    total.usage = job.usage
-    return total
 
 
 def _search_text(row: JobRow) -> str:

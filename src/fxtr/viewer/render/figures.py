@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Iterable
 from datetime import datetime
 
+from fxtr.core.wording import counted
 from fxtr.entity_defns.display import cell_text
-from fxtr.runner.reasons import counted
 
 _AGES = (("day", 86400), ("hour", 3600), ("minute", 60))
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import jinja2
 
+from fxtr.core.wording import counted, duration
 from fxtr.entity_defns.display import cell_text
 from fxtr.project.summaries import cost_text, total_text, total_usage, usage_text
-from fxtr.runner.reasons import counted, duration
 from fxtr.viewer import urls
 from fxtr.viewer.render import figures, graph, paths, text
 

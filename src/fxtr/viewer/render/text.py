@@ -12,7 +12,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
-from fxtr.project.summaries import printable
+from fxtr.core.wording import printable
 
 # Longer text is shown plain: both parsers are slow on some inputs.
 MAX_MARKDOWN = 100_000

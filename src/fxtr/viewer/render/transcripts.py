@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any, Literal, NamedTuple
 
-from fxtr.runner.reasons import dollars
+from fxtr.core.wording import dollars
 
 Data = dict[str, Any]
 
