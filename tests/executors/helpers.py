@@ -62,6 +62,17 @@ def step_of(kind, body, **options):
     return fxtr.step(call, name="call", version=1, **options)
 
 
+def step_around(kind, function, name="call", **options):
+    """A step from an int to an int that runs a coroutine function of its context and `n`."""
+
+    def in_thread(context, n):
+        return asyncio.run(function(context, n))
+
+    types = {"inputs": {"n": int}, "output": int}
+    body = in_thread if kind == "def" else function
+    return fxtr.step(body, name=name, version=1, **types, **options)
+
+
 def run(step, count, **options):
     return fxtr.run(mapping(step), {"n": numbers(range(count))}, root="r", **options)
 

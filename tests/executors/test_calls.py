@@ -2,6 +2,7 @@
 
 import asyncio
 import builtins
+import contextvars
 import os
 import time
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import pytest
 import fxtr
 from fxtr import Array, BoundID, DataclassEntity
 from fxtr.experiment.steps import FatalStepError, current_context
-from tests.engine.helpers import by_key, mapping, numbers, resume
+from tests.engine.helpers import by_key, mapping, numbers, resume, stopped
 from tests.executors.helpers import failures, run, run_to_stop, step_of
 
 
@@ -234,6 +235,31 @@ def test_a_fatal_error_stops_the_job(executor, kind, notes):
     assert "The key was refused." in job.reason and len(notes.lines()) <= 2
 
 
+def test_a_fatal_error_stops_the_job_from_within_a_task_group(executor):
+    async def refused():
+        raise FatalStepError("The key was refused.")
+
+    @fxtr.step
+    async def ask(n: int) -> int:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(refused())
+        return n
+
+    flow = mapping(ask, on_error="null")
+    job = stopped(flow, {"n": numbers([0])}, root="r", executor=executor)
+    assert "The key was refused." in job.reason
+
+
+def test_a_call_does_not_see_the_context_variables_of_another(executor, kind):
+    def body(n):
+        yield from ()
+        others = [each for each in contextvars.copy_context() if each.name == "left behind"]
+        contextvars.ContextVar("left behind").set(n)
+        return len(others)
+
+    assert set(run(step_of(kind, body), 300, executor=executor).result.values()) == {0}
+
+
 def test_a_node_whose_first_calls_all_fail_stops_early(executor, notes):
     @fxtr.step
     def broken(n: int) -> int:
@@ -273,6 +299,23 @@ def test_a_function_can_run_in_the_launcher(executor):
     job = run_to_stop(ask, 5, executor=executor)
     assert sorted(TICKETS) == [0, 1, 2, 4] and failures(job) == {3: "LookupError"}
     assert set(job.array("node").values()) == {os.getpid()}
+
+
+class SoldOutError(Exception):
+    def __init__(self, show, day):
+        super().__init__(f"{show} is sold out on {day}")
+
+
+def sell_out():
+    raise SoldOutError("Faust", "Friday")
+
+
+def test_an_error_in_the_launcher_that_cannot_be_unpickled_keeps_its_message(remote):
+    @fxtr.step
+    async def ask(context, n: int) -> int:
+        return await context.in_launcher(sell_out)
+
+    assert "Faust is sold out" in run_to_stop(ask, 1, executor=remote).failures()[0].failure.message
 
 
 def test_a_slow_call_does_not_hold_up_the_quick_ones_sent_with_it(executor, notes):

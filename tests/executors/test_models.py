@@ -1,5 +1,6 @@
 """Rate limits and budgets hold for a job as a whole, wherever its calls run."""
 
+import asyncio
 import os
 from itertools import pairwise
 
@@ -8,8 +9,8 @@ import pytest
 import fxtr
 from fxtr import llm
 from fxtr.llm import limiter, options
-from tests.executors.helpers import run, run_to_stop
-from tests.llm.server import Error, Server
+from tests.executors.helpers import failures, run, run_to_stop, step_around
+from tests.llm.server import Error, Say, Server
 
 
 @pytest.fixture
@@ -49,6 +50,71 @@ def test_prices_set_in_the_launcher_count_against_its_budget(remote, server):
     llm.configure(model, price=llm.Price(input=10_000, output=0))
     job = run_to_stop(asking(model, max_concurrency=2), 50, executor=remote, max_cost=5)
     assert "budget" in job.reason and job.usage[model.name].cost == len(server.requests) <= 6
+
+
+def priced(server, name, **settings):
+    """A dollar a request."""
+    model = llm.Model(f"openai/{name}", base_url=server.url)
+    llm.configure(model, price=llm.Price(input=10_000, output=0), **settings)
+    return model
+
+
+@pytest.mark.parametrize("sibling", ["waits", "is put off", "is rejected"])
+def test_a_request_in_flight_is_kept_whatever_befalls_its_sibling(executor, kind, sibling, server):
+    slow, quick = priced(server, "slow"), priced(server, "quick")
+    if sibling == "waits":
+        llm.configure(quick, requests_per_minute=1)
+    arrived = []
+
+    def policy(body):
+        arrived.append(body["model"])
+        if body["model"] == "slow":
+            return Say("kept", seconds=1.5)
+        return Error(400) if sibling == "is rejected" else Say(seconds=0.5)
+
+    async def twice():
+        for _ in range(2):
+            await llm.generate(quick, "Hi")
+
+    async def both(context, n):
+        others = [llm.generate(quick, "Hi") for _ in range(2)] if sibling == "waits" else [twice()]
+        return len(await asyncio.gather(llm.generate(slow, "Hi"), *others))
+
+    server.policy = policy
+    job = run_to_stop(step_around(kind, both), 1, executor=executor, max_cost=1)
+    assert sorted(arrived) == ["quick", "slow"] and job.usage[slow.name].cost == 1
+    assert failures(job) == ({0: "ModelError"} if sibling == "is rejected" else {})
+    attached = job.call("node", (0,)).notes.attachments
+    assert "kept" in [job.load(fxtr.EntityID(raw), llm.Transcript).text for raw in attached]
+
+
+def test_a_step_that_fails_keeps_the_usage_of_its_requests_in_flight(executor, server):
+    model = priced(server, "small")
+    server.policy = lambda body: Say(seconds=0.5 * (body["messages"][0]["content"] == "slow"))
+
+    async def parse(prompt):
+        return int((await llm.generate(model, prompt)).text)
+
+    async def both(context, n):
+        return sum(await asyncio.gather(parse("slow"), parse("quick")))
+
+    job = run_to_stop(step_around("async def", both), 1, executor=executor)
+    assert failures(job) == {0: "ValueError"} and job.usage[model.name].cost == 2
+
+
+@pytest.mark.parametrize("impatient", ["request", "step"])
+def test_requests_that_get_no_reply_count_towards_the_budget(executor, impatient, server):
+    model = priced(server, "small", timeout=0.2 if impatient == "request" else None)
+    server.policy = lambda body: Say(seconds=30)
+
+    async def ask(context, n):
+        return len((await llm.generate(model, "word " * 70)).text)  # about 100 tokens
+
+    limits = {"timeout": 1, "retries": 2} if impatient == "step" else {}
+    step = step_around("async def", ask, max_concurrency=1, **limits)
+    job = run_to_stop(step, 4, executor=executor, max_cost=1.5)
+    assert "may have been billed" in job.reason and not job.usage
+    assert len(server.requests) == 2
 
 
 def test_a_scripted_model_answers_workers(remote):

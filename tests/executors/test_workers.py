@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import signal
+import subprocess
 import time
 from contextlib import suppress
 
@@ -144,6 +145,35 @@ def test_no_process_outlives_its_job():
         return os.getpid()
 
     assert not any(map(psutil.pid_exists, set(run(pid, 20).result.values())))
+
+
+def test_a_worker_that_crashes_takes_its_steps_processes_with_it(notes):
+    @fxtr.step(executor="process")
+    def crash(n: int) -> int:
+        notes.add(subprocess.Popen(["sleep", "30"]).pid)
+        os._exit(1)
+
+    run_to_stop(crash, 1)
+    wait_until(lambda: not is_running(int(*notes.lines())), 10)
+
+
+def test_a_call_is_not_blamed_for_time_that_the_launcher_was_blocked():
+    @fxtr.step(executor="process", timeout=0.5, max_concurrency=1)
+    def quick(n: int) -> int:
+        time.sleep(0.06)
+        return n
+
+    @fxtr.step(max_concurrency=1)
+    async def blocking(n: int) -> int:
+        time.sleep(0.7)
+        return n
+
+    @fxtr.workflow
+    async def flow(context, n):
+        n = context.run_step("quick", quick, {"n": n}, map_over=["i"])
+        return context.run_step("blocking", blocking, {"n": n}, map_over=["i"])
+
+    assert len(fxtr.run(flow, {"n": numbers(range(3))}, root="r", max_concurrency=2).result) == 3
 
 
 SLOW = """

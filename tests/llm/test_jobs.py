@@ -139,7 +139,8 @@ def test_a_bad_key_stops_the_job_and_is_not_stored(run, server, model, tmp_path,
     assert not any(key.encode() in path.read_bytes() for path in files)
 
 
-def test_a_throttled_model_leaves_the_slots_to_others(run, server):
+@pytest.mark.parametrize("threaded", [False, True])
+def test_a_throttled_model_leaves_the_slots_to_others(run, server, threaded):
     throttled, free = (llm.Model(f"openai/{name}", server.url) for name in ("a", "b"))
 
     def policy(body):
@@ -147,7 +148,7 @@ def test_a_throttled_model_leaves_the_slots_to_others(run, server):
         return Error(429) if body["model"] == "a" and others < 40 else Say()
 
     server.policy = policy
-    assert len(run(throttled, free, count=40, max_concurrency=2).result) == 80
+    assert len(run(throttled, free, count=40, threaded=threaded, max_concurrency=2).result) == 80
     assert len(server.requests) < 95
 
 

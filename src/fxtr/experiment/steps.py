@@ -58,12 +58,23 @@ class StepContext(EntityStorage):
         """Count one request to a model. `cost` is in US dollars, or None if it is unknown."""
 
     @abstractmethod
+    def record_possible_cost(self, cost: float) -> None:
+        """Count dollars that may have been billed towards the budget, but not as spending."""
+
+    @abstractmethod
     def check_budget(self, model: str, *, priced: bool) -> None:
         """Call before a paid request: ends the call, for now, if the job may spend no more."""
 
     @abstractmethod
     def waiting(self, reason: str) -> AbstractAsyncContextManager[None]:
         """Let other calls have this one's slot, and stop its timeout, while it waits."""
+
+    @abstractmethod
+    def requesting(self) -> AbstractAsyncContextManager[None]:
+        """Enclose a paid request, so that its usage is kept whatever befalls the call's others.
+
+        Except while it is `waiting`, the call keeps its slot, and does not fail until this ends.
+        """
 
     @abstractmethod
     async def in_launcher(self, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from collections import Counter
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
@@ -29,6 +30,9 @@ SPARING_RETRIES = 2
 SHORTEST_TIMEOUT = 600.0
 SECONDS_PER_TOKEN = 3600 / 128_000
 
+# A request that got no reply is taken to have been answered at a fast model's speed.
+TOKENS_PER_SECOND = 100
+
 _HAS_ANSWERED: set[str | None] = set()
 
 
@@ -49,10 +53,11 @@ class Exchange:
             self._check_budget()
             messages.append(self._accept(await self._pretend()))
             return
-        permit, reply = await self._send_until_answered()
-        messages.append(self._accept(reply))
-        tokens = reply.bill.input + reply.bill.output if reply.bill else None
-        await self._limiter.report(permit, Ended(tokens, reply.stated))
+        async with self._context.requesting() if self._context else nullcontext():
+            permit, reply = await self._send_until_answered()
+            messages.append(self._accept(reply))
+            tokens = reply.bill.input + reply.bill.output if reply.bill else None
+            await self._limiter.report(permit, Ended(tokens, reply.stated))
 
     async def _pretend(self) -> Reply:
         if self._context is None or fakes.has_script(self._model):
@@ -68,13 +73,15 @@ class Exchange:
         timeout = self._options.timeout or max(
             SHORTEST_TIMEOUT, (model.max_tokens or 0) * SECONDS_PER_TOKEN
         )
+        tokens = len(body) // BYTES_PER_TOKEN
         while True:
-            permit = await self._take_turn(len(body) // BYTES_PER_TOKEN)
+            permit, sent_at = await self._take_turn(tokens), time.monotonic()
             try:
                 reply = await client.send(body, timeout)
             except Failure as caught:
                 failure = caught
             except asyncio.CancelledError:
+                self._estimate_bill(tokens, sent_at)
                 await self._limiter.report(permit, Ended())
                 raise
             else:
@@ -83,6 +90,8 @@ class Exchange:
             if failure.kind is Kind.FILTERED:
                 refusal = Message("assistant", stop_reason="refusal")
                 return permit, Reply(refusal, failure.bill or Bill(0, 0))
+            if failure.kind is Kind.MAYBE_BILLED and failure.bill is None:
+                self._estimate_bill(tokens, sent_at)
             await self._recover(failure, permit)
 
     async def _take_turn(self, tokens: int) -> Permit:
@@ -166,6 +175,12 @@ class Exchange:
         self._used.append(usage)
         if self._context:
             self._context.record_usage(self._model.name, **vars(usage))
+
+    def _estimate_bill(self, input_tokens: int, sent_at: float) -> None:
+        written = int((time.monotonic() - sent_at) * TOKENS_PER_SECOND)
+        bill = Bill(input_tokens, min(written, self._model.max_tokens or written))
+        if self._context and (cost := cost_of(bill, self._model, self._options.price)):
+            self._context.record_possible_cost(cost)
 
     def _waiting(self, reason: str) -> AbstractAsyncContextManager[None]:
         return self._context.waiting(reason) if self._context else nullcontext()

@@ -1,46 +1,25 @@
-"""One attempt at one call, which is also the context that its step sees."""
+"""One attempt at one call. Made in the launcher by itself, it is also its step's context."""
 
-import asyncio
 import inspect
-import math
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
-from fxtr.core.entities import BoundID
 from fxtr.experiment.addresses import Address
-from fxtr.experiment.steps import CallDeferred, FatalStepError, Step, StepContext
+from fxtr.experiment.steps import CallDeferred, Step
 from fxtr.experiment.storage import Objects
+from fxtr.runner.branches import promise
 from fxtr.runner.cells import encode
-from fxtr.runner.failures import describe, storable
-from fxtr.store.records import INTERRUPTED, CallNotes, Failure, Usage, add_usage
+from fxtr.runner.contexts import CallContext
+from fxtr.runner.conversion import Result
+from fxtr.runner.slots import SlotHolder
+from fxtr.store.records import INTERRUPTED, CallNotes, Failure, add_usage
 
 if TYPE_CHECKING:
-    from fxtr.runner.executors.errands import Errand
     from fxtr.runner.step_node import StepNode
-
-E = TypeVar("E")
-
-MAX_LOG_LINES = 10_000
-
-
-def failure_of(error: BaseException, step: Step) -> tuple[Failure, bool]:
-    """What a step's exception means for its call, and whether it is fatal to the job."""
-    if isinstance(error, CallDeferred):
-        return INTERRUPTED, False
-    return describe(error, step.function), isinstance(error, FatalStepError)
-
-
-def timeout_of(step: Step) -> Failure:
-    error = TimeoutError(f"{step.name} did not end within {step.options.timeout:g} s.")
-    return describe(error, step.function)
-
-
-def check_usage(input_tokens: int, output_tokens: int, cost: float | None) -> Usage:
-    if not all(0 <= figure < math.inf for figure in (input_tokens, output_tokens, cost or 0)):
-        raise ValueError("Tokens and cost must be finite and not negative.")
-    return Usage(1, int(input_tokens), int(output_tokens), float(cost or 0), int(cost is None))
 
 
 async def call_here(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -48,59 +27,14 @@ async def call_here(function: Callable[..., Any], *arguments: Any) -> Any:
     return await result if inspect.isawaitable(result) else result
 
 
-class Call(StepContext):
-    # A job makes very many of these, so what is rarely set stays on the class.
-    attempt = 0
-    ordinal = 0  # its place among the calls of its node, in the order that they started
-    started = 0.0
-    seconds = 0.0
-    result = b""
-    failure: Failure | None = None
-    notes: CallNotes | None = None
-    holds_slot = False
-    timer: asyncio.TimerHandle | None = None
-    resumption: asyncio.Future[None] | None = None  # set while it queues to get its slot back
-    fatal = False
-    errand: "Errand | None" = None  # holds the slot instead, if the call leads a batch
+class LocalContext(CallContext, SlotHolder):
+    """The context of a step that runs in the launcher."""
 
-    def __init__(
-        self, node: "StepNode", index: int, request: bytes, cells: Sequence[bytes]
-    ) -> None:
-        self.node = node
-        self.task = node.task
-        self.index = index
-        self.key = node.keys[index]
-        self.request = request
-        self.cells = cells
-
-    def end(self, result: bytes, failure: Failure | None = None) -> None:
-        """From any thread. Only the first ending counts: a timeout may have come before it."""
-        run = self.node.run
-        if run.scheduler.live.pop(self, None) is None:
-            return
-        self.seconds = perf_counter() - self.started
-        self.result = result
-        if failure is not None:
-            self.failure, self.result = failure, encode(failure)
-        if self.is_journaled:
-            run.journal.unsaved_bytes += len(result)
-            run.journal.calls.append(self)
-        run.scheduler.ended.append(self)
-        run.agenda.wake()
+    index: int
 
     @property
-    def is_journaled(self) -> bool:
-        return self.failure is not INTERRUPTED or self.notes is not None
-
-    def end_with_error(self, error: BaseException) -> None:
-        if self in self.node.run.scheduler.live:
-            failure, self.fatal = failure_of(error, self.task.step)
-            self.end(b"", failure)
-
-    def next_attempt(self) -> "Call":
-        again = Call(self.node, self.index, self.request, self.cells)
-        again.attempt, again.ordinal = self.attempt + 1, self.ordinal
-        return again
+    def step(self) -> Step:
+        return self.node.task.step
 
     @property
     def objects(self) -> Objects:
@@ -114,61 +48,95 @@ class Call(StepContext):
     def cache_address(self) -> str:
         return str(self.address)
 
-    def log(self, text: str) -> None:
-        logs = self.own_notes().logs
-        if len(logs) < MAX_LOG_LINES:
-            logs.append(storable(str(text)))
-        elif len(logs) == MAX_LOG_LINES:
-            logs.append(f"(A call keeps its first {MAX_LOG_LINES:,} lines.)")
+    def begin(self) -> None:
+        if self.node.run.scheduler.halted:  # by a call that ran since this one was started
+            raise CallDeferred
+        self.started = perf_counter()
+        if self.runner is not None and self.queue.executor.timeout is not None:
+            self.start_clock()  # only now, since the calls before it may have blocked the loop
 
-    def attach(self, entity: E) -> BoundID[E]:
-        reference = self.objects.store(entity)
-        self.own_notes().attachments.append(reference.raw)
-        return reference
+    def cancel(self) -> None:
+        self.is_stopped = True
+        if self.runner is not None:
+            self.runner.cancel()
+            self.node.run.tasks.executors.keep_until_done(self.runner)
 
-    def record_usage(
-        self,
-        model: str,
-        *,
-        input_tokens: int = 0,
-        output_tokens: int = 0,
-        cost: float | None = None,
-    ) -> None:
-        self.add_usage(model, check_usage(input_tokens, output_tokens, cost))
-
-    def add_usage(self, model: str, usage: Usage) -> None:
-        add_usage(self.own_notes().usage, {storable(model): usage})
-        self.node.run.budget.spend(model, usage)
-
-    def check_budget(self, model: str, *, priced: bool) -> None:
+    def ask_budget(self, model: str, priced: bool) -> None:
         self.node.run.budget.check(model, priced)
 
-    @asynccontextmanager
-    async def waiting(self, reason: str) -> AsyncIterator[None]:
-        run = self.node.run
-        if not run.agenda.is_own_thread():  # a thread is not freed by waiting, so it keeps its slot
-            yield
-            return
-        reason = storable(reason)
-        if self.errand is not None:
-            async with self.errand.waiting(reason):
-                yield
-            return
-        count = int(self.holds_slot)  # a call may wait for several things at once
-        self.node.wait(reason, count)
-        run.scheduler.park(self)
-        try:
-            yield
-        finally:
-            self.node.wait(reason, -count)
-            # However the wait ended: a step may catch the error and carry on.
-            if self in run.scheduler.live and not self.holds_slot:
-                await run.scheduler.unpark(self)
+    def charge_budget(self, cost: float) -> None:
+        self.node.run.budget.add_possible(cost)
+
+    def lend_slot(self, reason: str) -> None:
+        self.on_loop(self.park, reason)
+
+    def reclaim_slot(self) -> Future[None]:
+        regained = promise()
+        if self.is_stopped or self.node.run.is_over:  # the loop may never turn again
+            regained.set_result(None)
+        else:
+            self.on_loop(self.reclaim, partial(regained.set_result, None))
+        return regained
 
     async def in_launcher(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return await call_here(function, *arguments)
 
-    def own_notes(self) -> CallNotes:
+    def on_loop(self, action: Callable[..., object], *arguments: object) -> None:
+        agenda = self.node.run.agenda
+        if agenda.is_own_thread():
+            action(*arguments)
+        else:
+            with suppress(RuntimeError):  # the loop has closed: the job is over
+                agenda.loop.call_soon_threadsafe(action, *arguments)
+
+
+class Call(LocalContext):
+    attempt = 0
+    seconds = 0.0
+    result = b""
+    failure: Failure | None = None
+    fatal = False
+    notes: CallNotes | None = None
+    is_journaled = True
+
+    def __init__(
+        self, node: "StepNode", index: int, request: bytes, cells: Sequence[bytes]
+    ) -> None:
+        self.node = node
+        self.task = node.task
+        self.index = index
+        self.key = node.keys[index]
+        self.request = request
+        self.cells = cells
+
+    def end(self, result: Result, fatal: bool = False) -> None:
+        """From any thread. Only the first ending counts: a timeout may have come before it."""
+        run = self.node.run
+        if run.scheduler.live.pop(self, None) is None:
+            return
+        self.seconds = perf_counter() - self.started if self.holds_slot else self.spent
+        if not isinstance(result, bytes):
+            self.failure, self.fatal = INTERRUPTED if result.is_interruption else result, fatal
+            self.is_journaled = self.failure is not INTERRUPTED or self.notes is not None
+            result = encode(result)
+        self.result = result
+        if self.is_journaled:
+            run.journal.unsaved_bytes += len(result)
+            run.journal.calls.append(self)
+        run.scheduler.ended.append(self)
+        run.agenda.wake()
+
+    finish = fail = abandon = end
+
+    def add_notes(self, notes: CallNotes) -> None:
         if self.notes is None:
             self.notes = CallNotes()
-        return self.notes
+        self.notes.logs += notes.logs
+        self.notes.attachments += notes.attachments
+        add_usage(self.notes.usage, notes.usage)
+        self.node.run.budget.spend(notes.usage)
+
+    def next_attempt(self) -> "Call":
+        again = Call(self.node, self.index, self.request, self.cells)
+        again.attempt, again.ordinal = self.attempt + 1, self.ordinal
+        return again

@@ -1,122 +1,113 @@
-"""Which call starts next: the first that became ready, within the job's and the step's limits."""
+"""Which call starts next: tasks take turns in line, within the job's and the step's limits."""
 
 import asyncio
-import math
 import random
-from collections import deque
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from time import perf_counter
-from typing import Protocol
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from itertools import islice
+from typing import TYPE_CHECKING
 
 from fxtr.runner.agenda import Agenda
-from fxtr.runner.calls import Call, timeout_of
+from fxtr.runner.calls import Call
 from fxtr.runner.journal import Journal
+from fxtr.runner.queues import Admit, Offer, TaskQueue
+from fxtr.runner.slots import SlotHolder
 from fxtr.runner.step_node import StepNode
 from fxtr.runner.tasks import Task
 from fxtr.store.records import INTERRUPTED
 
-MAX_PARKED = 20_000
-# A longer queue keeps a job's tail shorter, but delays each key's next stage.
+if TYPE_CHECKING:
+    from fxtr.runner.executors.base import Executor
+
+# Longer turns keep a job's tail shorter, but delay each key's next stage.
 _WINDOW_ROUNDS = 3
+_MAX_OFFERS = 20_000  # past this many, no more child workflows start: each would add its own
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.25, 30.0
 _RETRY = "a retry"
 
-Admit = Callable[[slice], None]  # sets going those of the offered things that the slice picks
-
-
-@dataclass(slots=True)
-class Backlog:
-    """Calls, or runs of a child workflow, that have been offered and are not all set going yet."""
-
-    admit: Admit
-    size: int
-    admitted: int
-    lane: "Lane | None"  # None for child workflows
-
-    def admit_next(self, count: int) -> None:
-        first, self.admitted = self.admitted, min(self.admitted + count, self.size)
-        self.admit(slice(first, self.admitted))
-
-
-@dataclass(eq=False)
-class Lane:
-    """One step's share of the job's slots."""
-
-    free: float = math.inf
-    held: deque[Call] = field(default_factory=deque)
-    backlogs: deque[Backlog] = field(default_factory=deque)  # set aside while many are held
-
-
-class Gatherer(Protocol):
-    """An executor that queues its step's calls itself, to start several together."""
-
-    queued: int
-
-    @property
-    def is_idle(self) -> bool: ...
-    def add_calls(self, calls: list[Call]) -> None: ...
-    def add_backlog(self, task: Task, backlog: Backlog) -> None: ...
-    def start_calls(self) -> bool: ...
-    def halt(self) -> None: ...
-    def close(self) -> None: ...
-
 
 class Scheduler:
-    """Large offers enter the queue a window at a time.
+    """The tasks in line share a window of calls, each starting its part before the next does.
 
-    That bounds memory, and lets a key's next stage start long before the last key's first.
+    So a key's next stage starts long before the last key's first. A task that its executor has no
+    room for steps aside into that executor's own line, and holds up no other.
     """
 
     def __init__(self, agenda: Agenda, journal: Journal, slots: int, first_attempt: bool) -> None:
         self.live: dict[Call, bool] = {}
         self.ended: deque[Call] = deque()
         self.halted: str | None = None  # why nothing new may start
+        self.executors: list[Executor] = []
+        self.parked: set[SlotHolder] = set()
+        self.parked_weight = 0
+        self.offers = 0  # in all the queues
+        self._slots = self.free = slots
         self._agenda = agenda
         self._journal = journal
-        self._slots = self.free = slots
-        self._singles: deque[Call] = deque()
-        self._gatherers: dict[object, Gatherer] = {}  # by executor, which each of them is
-        self._parked: set[Call] = set()
-        self._starters: list[Callable[[], bool]] = [self._start_singles]
         self._window = _WINDOW_ROUNDS * slots
         self._first_attempt = first_attempt
-        self._backlogs: deque[Backlog] = deque()
-        self._paused: list[Backlog] = []
+        self._queues: dict[Task, TaskQueue] = {}
+        self._filled: set[TaskQueue] = set()
+        self._line: deque[TaskQueue] = deque()
+        self._behind: dict[Executor, None] = {}  # those with a line, the longest unserved first
+        self._children: deque[Offer] = deque()
         self._retries: dict[Call, asyncio.TimerHandle] = {}
 
     @property
     def is_idle(self) -> bool:
         if self.live or self.ended or self.free < self._slots:
             return False
-        pending = self.has_ready or self._backlogs or self._paused or self._retries
-        return bool(self.halted) or not pending
+        return bool(self.halted) or not (self._filled or self._children or self._retries)
 
     @property
     def has_ready(self) -> bool:
-        return bool(self._singles) or not all(each.is_idle for each in self._gatherers.values())
-
-    def add_gatherer(self, gatherer: Gatherer) -> None:
-        self._gatherers[gatherer] = gatherer
-        self._starters.append(gatherer.start_calls)
+        return bool(self._filled)
 
     def offer(self, task: Task | None, count: int, admit: Admit) -> None:
         """Take calls of a task or, with None, runs of a child workflow."""
-        self._agenda.wake()
-        if count <= self._slots and len(self._singles) < 2 * self._window:
-            admit(slice(count))
+        offer = Offer(admit, range(count))
+        if task is not None:
+            queue = self._queues.get(task)
+            if queue is None:
+                queue = self._queues[task] = TaskQueue(self, task)
+            queue.add_offer(offer)
+            self.line_up(queue)
             return
-        backlog = Backlog(admit, count, 0, task.lane if task else None)
-        if task and task.executor in self._gatherers:
-            self._gatherers[task.executor].add_backlog(task, backlog)
-        else:
-            self._backlogs.append(backlog)
+        if self._room_for_children() > -self._window:
+            offer.admit_next(self._slots)
+        if offer.rest:
+            self._children.append(offer)
+        self._agenda.wake()
 
     def enqueue(self, task: Task, calls: Iterable[Call]) -> None:
-        if task.executor in self._gatherers:
-            self._gatherers[task.executor].add_calls(list(calls))
+        """What an offer does with the calls that are admitted."""
+        self._queues[task].calls.extend(calls)
+
+    def line_up(self, queue: TaskQueue) -> None:
+        self._join_line(queue)
+        self._agenda.wake()
+
+    def _join_line(self, queue: TaskQueue) -> None:
+        if queue.is_in_line or not queue:
+            return
+        queue.is_in_line = True
+        self._filled.add(queue)
+        line = self._line if queue.executor.uses_job_slots else queue.executor.line
+        # Calls that become ready later wait for its next turn, behind those that were before them.
+        queue.turn = min(len(queue), max(1, self._window // (len(line) + 1)))
+        if line is self._line:
+            line.append(queue)
         else:
-            self._singles.extend(calls)
+            self._step_aside(queue)
+
+    def _step_aside(self, queue: TaskQueue) -> None:
+        queue.executor.line.append(queue)
+        self._behind[queue.executor] = None
+
+    def queue_for_slot(self, holder: SlotHolder) -> None:
+        holder.queue.executor.resuming.append(holder)
+        self._behind[holder.queue.executor] = None
+        self._agenda.wake()
 
     def halt(self, reason: str) -> None:
         """Start nothing new, from any thread. Calls that are running go on."""
@@ -124,137 +115,101 @@ class Scheduler:
         self._agenda.wake()
 
     def admit(self) -> None:
-        crowded = any(each.queued > MAX_PARKED for each in self._gatherers.values())
-        if self._paused and not crowded:
-            self._backlogs += self._paused
-            self._paused.clear()
-        room = self._window - len(self._singles)
-        while room > 0 and self._backlogs and not self.halted:
-            backlog = self._backlogs.popleft()
-            if backlog.lane is None and crowded:
-                self._paused.append(backlog)
-            elif backlog.lane is not None and len(backlog.lane.held) >= self._window:
-                backlog.lane.backlogs.append(backlog)
-            else:
-                share = max(1, room // (len(self._backlogs) + 1))
-                room -= share
-                backlog.admit_next(share)
-                if backlog.admitted < backlog.size:
-                    self._backlogs.append(backlog)
+        """Start child workflows, if their calls will soon be needed."""
+        room = self._room_for_children() if self._children and not self.halted else 0
+        while room > 0 and self._children:
+            offer = self._children.popleft()
+            room -= offer.admit_next(max(1, room // (len(self._children) + 1)))
+            if offer.rest:
+                self._children.append(offer)
+
+    def _room_for_children(self) -> int:
+        in_line = sum(len(queue.offers) for queue in islice(self._line, 2 * self._window))
+        return min(self._window - in_line, _MAX_OFFERS - self.offers)
 
     def start_calls(self) -> None:
         if self.halted:
-            for call in list(self._parked):
-                self.abort(call)
-            for gatherer in self._gatherers.values():
-                gatherer.halt()
+            self._wind_down()
         elif not self._journal.congested:  # else the journal wakes us when it has room
-            # Those that started something go last next time, so none keeps the slots to itself.
-            self._starters = sorted(self._starters, key=lambda start: start())
+            for executor in list(self._behind):
+                self._catch_up(executor)
+            self._serve(self._line)
+            if self._children and self._room_for_children() > 0:
+                self._agenda.wake()
 
-    def _start_singles(self) -> bool:
-        ready, live, free = self._singles, self.live, self.free
-        while self.free and ready and not self.halted:
-            call = ready.popleft()
-            task = call.task
-            if call.resumption is not None:
-                if call not in live:
-                    self._pass_on(task.lane)
-                    continue
-            elif task.tally.abandoned:
-                task.site.unfinished -= 1
-                self._pass_on(task.lane)
-                continue
-            elif len(self._parked) >= MAX_PARKED:
-                ready.appendleft(call)
-                return self.free < free
-            if task.lane.free:
-                self._start(call)
-            elif call.resumption is None:
-                task.lane.held.append(call)
-            else:
-                task.lane.held.appendleft(call)
-        if self._backlogs and self.free:
-            self._agenda.wake()
-        return self.free < free
+    def room(self, executor: "Executor", resuming: bool = False) -> float:
+        """How many more slots the job's and the step's limits let it take.
 
-    def _start(self, call: Call) -> None:
-        task = call.task
-        tally = task.tally
-        self.free -= 1
-        task.lane.free -= 1
-        tally.progress.running += 1
-        call.holds_slot = True
-        if call.resumption is not None:
-            call.resumption.set_result(None)
-            call.resumption = None
-            self._parked.discard(call)
-            call.started = perf_counter() - call.seconds
-            self.start_timer(call)
-            return
-        if not call.attempt:
-            call.ordinal = tally.started
-            tally.started += 1
-        self.live[call] = True
-        call.started = perf_counter()
-        task.executor.submit(call)
+        The last is kept for the parked: new calls could all block on a lock that one of them holds.
+        """
+        limit = executor.limit
+        own = limit - executor.slots_held - (not resuming and executor.parked > 0 and limit > 1)
+        if not executor.uses_job_slots:
+            return own
+        return min(own, self.free if resuming else self._free_for_new)
 
-    def start_timer(self, call: Call) -> None:
-        """Time a call out when it has run, not counting its waits, as long as its step allows."""
-        timeout = call.task.step.options.timeout
-        if timeout is not None:
-            call.timer = self._agenda.loop.call_later(timeout - call.seconds, self._expire, call)
+    @property
+    def _free_for_new(self) -> int:
+        return self.free - (bool(self.parked) and self._slots > 1)
 
-    def _expire(self, call: Call) -> None:
-        call.end(b"", timeout_of(call.task.step))
-        call.task.executor.abort(call)
+    def _catch_up(self, executor: "Executor") -> None:
+        held = executor.slots_held
+        while executor.resuming and self.room(executor, resuming=True) > 0:
+            executor.resuming.popleft().resume()
+        self._serve(executor.line)
+        if executor.slots_held > held:  # it goes last next time, so as not to keep all the room
+            del self._behind[executor]
+        if executor.line or executor.resuming:
+            self._behind[executor] = None
+        else:
+            self._behind.pop(executor, None)
 
-    def abort(self, call: Call) -> None:
-        call.end(b"", INTERRUPTED)
-        call.task.executor.abort(call)
+    def _serve(self, line: deque[TaskQueue]) -> None:
+        is_shared = line is self._line
+        while line and not self.halted and (not is_shared or self._free_for_new > 0):
+            queue = line[0]
+            if queue.task.tally.abandoned:
+                queue.discard()
+            is_due = queue.is_due()
+            if is_due and not self._start(queue):
+                if not is_shared:
+                    return
+                self._step_aside(line.popleft())
+            elif not is_due or queue.turn <= 0 or not queue:
+                line.popleft()
+                queue.is_in_line = False
+                if not queue:
+                    self._filled.remove(queue)
+                elif is_due:
+                    self._join_line(queue)
 
-    def park(self, call: Call) -> None:
-        if call.holds_slot and call in self.live:
-            call.seconds = perf_counter() - call.started
-            self._parked.add(call)
-            self._release(call)
-            self._agenda.wake()
+    def _start(self, queue: TaskQueue) -> bool:
+        slots = int(min(self.room(queue.executor), queue.turn))
+        started = queue.executor.start(queue, slots) if slots > 0 else 0
+        queue.turn -= started
+        return started > 0
 
-    async def unpark(self, call: Call) -> None:
-        if call.resumption is None:
-            call.resumption = self._agenda.loop.create_future()
-            self._singles.appendleft(call)
-            self._agenda.wake()
-        await asyncio.shield(call.resumption)
+    def _wind_down(self) -> None:
+        """Leave the calls that are queued or parked for a resume."""
+        for holder in list(self.parked):
+            self.abort(holder)
+        for executor in self.executors:
+            executor.halt()
+        for queue in self._filled:
+            queue.interrupt_returned()
 
-    def _release(self, call: Call) -> None:
-        task = call.task
-        call.holds_slot = False
-        self.free += 1
-        task.lane.free += 1
-        task.tally.progress.running -= 1
-        if task.lane.held or task.lane.backlogs:
-            self._pass_on(task.lane)
-        if call.timer is not None:
-            call.timer.cancel()
-
-    def _pass_on(self, lane: Lane) -> None:
-        if lane.held:
-            self._singles.appendleft(lane.held.popleft())
-        if lane.backlogs and len(lane.held) <= self._window // 2:
-            self._backlogs.append(lane.backlogs.popleft())
+    def abort(self, holder: SlotHolder) -> None:
+        holder.cancel()
+        holder.abandon(INTERRUPTED)
 
     def collect(self) -> None:
         """Free the slots of the calls that have ended, and hand their results to their nodes."""
-        succeeded: dict[StepNode, list[Call]] = {}
+        succeeded: dict[StepNode, list[Call]] = defaultdict(list)
         for _ in range(len(self.ended)):
             call = self.ended.popleft()
-            if call.holds_slot:
-                self._release(call)
-            else:
-                self._parked.discard(call)
+            call.leave()
             if call.failure is None:
-                succeeded.setdefault(call.node, []).append(call)
+                succeeded[call.node].append(call)
             else:
                 self._handle_failure(call)
         for node, calls in succeeded.items():
@@ -288,7 +243,7 @@ class Scheduler:
             del self._retries[call]
             call.node.wait(_RETRY, -1)
             self.enqueue(call.task, [call])
-            self._agenda.wake()
+            self.line_up(self._queues[call.task])
 
         delay = min(_FIRST_RETRY_SECONDS * 2 ** min(call.attempt - 1, 10), _LAST_RETRY_SECONDS)
         call.node.wait(_RETRY, 1)
@@ -299,5 +254,8 @@ class Scheduler:
     def close(self) -> None:
         for timer in self._retries.values():
             timer.cancel()
-        for gatherer in self._gatherers.values():
-            gatherer.close()
+        for executor in self.executors:
+            executor.close()
+        for holder in list(self.parked):  # whose threads may be waiting for a slot
+            holder.leave()
+        self._queues.clear()  # through their tasks they hold every saved result

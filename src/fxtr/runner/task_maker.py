@@ -1,7 +1,6 @@
 """Making a job's tasks, with the sites, code identities and executors that they share."""
 
 import hashlib
-import math
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -13,7 +12,6 @@ from fxtr.experiment.steps import Step
 from fxtr.experiment.wiring import Wiring
 from fxtr.runner.conversion import Caller
 from fxtr.runner.executors import Executors
-from fxtr.runner.scheduler import Lane
 from fxtr.runner.sites import Site
 from fxtr.runner.tally import Tally
 from fxtr.runner.tasks import Task
@@ -33,7 +31,6 @@ class TaskMaker:
         self._tasks: dict[tuple[Tally, str, Wiring], Task] = {}
         self._sites: dict[str, Site] = {}
         self._code: dict[Definition, CodeIdentity] = {}
-        self._lanes: dict[Step, Lane] = {}
 
     def for_node(self, node: "StepNode") -> Task:
         if node.site in self._sites:
@@ -72,7 +69,6 @@ class TaskMaker:
             equivalents=equivalents_of(recipe.identity, self._equivalent_pairs),
             caller=Caller(step, wiring.arguments, wiring.output, self._run.objects),
             executor=self.executors.for_step(step),
-            lane=self._lanes.setdefault(step, Lane(step.options.max_concurrency or math.inf)),
         )
 
     @cached_property

@@ -11,8 +11,7 @@ from fxtr.runner.tally import Tally
 from fxtr.store.records import Recipe, key_of
 
 if TYPE_CHECKING:
-    from fxtr.runner.executors import Executor
-    from fxtr.runner.scheduler import Lane
+    from fxtr.runner.executors.base import Executor
     from fxtr.runner.sites import Site
 
 
@@ -27,7 +26,6 @@ class Task:
     equivalents: frozenset[str]  # other identities whose results the user has said to keep
     caller: Caller
     executor: "Executor"
-    lane: "Lane"
     _by_key: tuple[int, dict[bytes, int]] = field(default_factory=lambda: (0, {}))
 
     def accepts(self, recipe: Recipe) -> bool:

@@ -1,30 +1,26 @@
 """Where calls run.
 
-`in_process` runs them in the launcher. Otherwise `dispatch` gathers them into `errands`, and
-`remote` hands those to a `pool` of workers, which `processes` or `ray_cluster` starts. The step
-gets there by `shipping`, large inputs by `cargo`, and `worker` is the other end.
+`in_process` runs them in the launcher. `remote` hands them, in `errands`, to a `pool` of workers,
+which `processes` or `ray_cluster` starts. The step gets there by `shipping`, large inputs by
+`cargo`, and a `connection` speaks to the `worker` at the other end.
 """
 
+import asyncio
 import os
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from fxtr.experiment.steps import Step
-from fxtr.runner.executors.in_process import LocalBatches, LoopExecutor, ThreadExecutor
+from fxtr.runner.executors.base import Executor
+from fxtr.runner.executors.in_process import LocalExecutor
+from fxtr.runner.executors.threads import Threads
 
 if TYPE_CHECKING:
-    from fxtr.runner.calls import Call
     from fxtr.runner.executors.hosts import Host
     from fxtr.runner.executors.pool import Pool
     from fxtr.runner.job_run import JobRun
 
-
-class Executor(Protocol):
-    def submit(self, call: "Call") -> None:
-        """Run a call, time it out if it overruns, and `end` it from any thread."""
-
-    def abort(self, call: "Call") -> None:
-        """Stop, if that is possible, a call that has been ended from outside."""
+_CLEAN_UP_SECONDS = 1.0
 
 
 class Executors:
@@ -32,8 +28,8 @@ class Executors:
 
     def __init__(self, run: "JobRun") -> None:
         self._run = run
-        self._on_loop = LoopExecutor(run)
-        self._threads = ThreadExecutor(run)
+        self._threads = Threads(run.agenda.context)
+        self._cancelled: set[asyncio.Task[None]] = set()
         self._of_step: dict[Step, Executor] = {}
         self._pools: dict[object, Pool] = {}
 
@@ -44,13 +40,11 @@ class Executors:
 
     def _choose(self, step: Step) -> Executor:
         name = step.options.executor or self._run.spec.options.executor or "thread"
-        if name != "thread":
-            from fxtr.runner.executors.remote import RemoteStep
+        if name == "thread":
+            return LocalExecutor(self._run, step, self._threads)
+        from fxtr.runner.executors.remote import RemoteExecutor
 
-            return RemoteStep(self._run, step, self._pool(name, step))
-        if step.options.batch_size is not None:
-            return LocalBatches(self._run, step, self._on_loop, self._threads)
-        return self._on_loop if step.is_async else self._threads
+        return RemoteExecutor(self._run, step, self._pool(name, step))
 
     def _pool(self, name: str, step: Step) -> "Pool":
         """Steps share workers if they ask the same of them."""
@@ -60,24 +54,30 @@ class Executors:
         resources = resources or {"CPU": 1}
         key = frozenset(resources.items()) if name == "ray" else name
         if key not in self._pools:
-            host: Host
-            if name == "process":
-                if os.name != "posix":
-                    raise ValueError(
-                        'executor="process" needs Linux or macOS. Use "thread" or "ray", or WSL.'
-                    )
-                from fxtr.runner.executors.processes import ProcessHost
-
-                host = ProcessHost()
-            elif find_spec("ray") is not None:
-                from fxtr.runner.executors.ray_cluster import RayHost
-
-                host = RayHost(resources)
-            else:
-                raise ImportError('executor="ray" needs Ray. Install it with: pip install ray')
-            self._pools[key] = Pool(self._run, host, self._pools.values())
+            self._pools[key] = Pool(self._run, _host(name, resources), self._pools.values())
         return self._pools[key]
+
+    def keep_until_done(self, cancelled: asyncio.Task[None]) -> None:
+        self._cancelled.add(cancelled)
+        cancelled.add_done_callback(self._cancelled.discard)
 
     async def close(self) -> None:
         self._threads.close()
-        await self._on_loop.let_tasks_clean_up()
+        if self._cancelled:
+            await asyncio.wait(self._cancelled, timeout=_CLEAN_UP_SECONDS)
+
+
+def _host(name: str, resources: dict[str, float]) -> "Host":
+    if name == "process":
+        if os.name != "posix":
+            raise ValueError(
+                'executor="process" needs Linux or macOS. Use "thread" or "ray", or WSL.'
+            )
+        from fxtr.runner.executors.processes import ProcessHost
+
+        return ProcessHost()
+    if find_spec("ray") is None:
+        raise ImportError('executor="ray" needs Ray. Install it with: pip install ray')
+    from fxtr.runner.executors.ray_cluster import RayHost
+
+    return RayHost(resources)

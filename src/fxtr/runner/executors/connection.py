@@ -2,33 +2,98 @@
 
 import asyncio
 import itertools
+import math
 import pickle
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from fxtr.runner.calls import Call, call_here, timeout_of
+from fxtr.runner.calls import call_here
 from fxtr.runner.conversion import Result
 from fxtr.runner.executors.cargo import Hold
 from fxtr.runner.executors.errands import Errand
-from fxtr.runner.executors.hosts import Message
+from fxtr.runner.executors.hosts import Message, round_seconds
 from fxtr.runner.failures import describe, storable
-from fxtr.store.records import Failure, Usage
+from fxtr.runner.queues import TaskQueue
+from fxtr.store.records import CallNotes, Failure
 
 if TYPE_CHECKING:
     from fxtr.runner.executors.pool import Pool
 
 _ANSWER_SECONDS = 2.0  # a loop that takes longer than this to cancel a call is stuck
 _RETIRING_SECONDS = 60.0  # for the neighbours of an endless call to finish
+_MOST_CALLS = 1000  # in one errand
+_GROWTH = 4
+
+_numbers = itertools.count()
 
 
 class WorkerCrashError(Exception):
     """A worker died while it was making a call."""
 
 
+class RemoteErrand(Errand):
+    def __init__(self, queue: TaskQueue, most: int, worker: "Connection") -> None:
+        super().__init__(queue, most)
+        self.number = next(_numbers)
+        self.has_started = False
+        self.may_chain = True  # whether calls like these may share an errand
+        self._worker = worker
+        self._round = round_seconds(len(worker.pool.ready))
+        self._recall: asyncio.TimerHandle | None = None
+        if self.remaining > 1:  # if its calls turn out slow, the rest must not wait behind them
+            overdue = min(4 * self._round, (queue.executor.timeout or math.inf) / 2)
+            self._recall = queue.executor.loop.call_later(overdue, self.recall)
+
+    def recall(self) -> None:
+        """Take back the batches that have not started."""
+        if not self.has_started:
+            self.give_back(self.remaining)
+        elif self.remaining > 1:
+            self._worker.send("recall", self.number)
+
+    def cancel(self) -> None:
+        self._worker.send("drop", self.number)
+
+    def expire(self) -> None:
+        worker, loop = self._worker, self.queue.executor.loop
+        if self.task.step.is_async:
+            worker.send("expire", self.number, self.position)
+            loop.call_later(_ANSWER_SECONDS, self._end_if_stuck, self.position)
+            return
+        # Only the end of its process stops a thread.
+        worker.is_retiring = True
+        loop.call_later(_RETIRING_SECONDS, worker.end, None)
+        self.cancel()
+        worker.blame(self, self.timed_out())
+
+    def _end_if_stuck(self, position: int) -> None:
+        if self.remaining and self.position == position:
+            self._worker.end(self.timed_out())
+
+    def forget(self) -> None:
+        if self._recall is not None:
+            self._recall.cancel()
+        if not self.has_started:
+            self.cancel()
+        self._worker.release(self)
+        self.queue.reach = self._next_reach()
+
+    def _next_reach(self) -> int:
+        """Size the next errands to take about one round, growing with the evidence."""
+        queue, count = self.queue, len(self.batches)
+        if not self.may_chain or self.position < count:
+            return 1
+        fitting = self._round * count / max(self.seconds, 1e-6)
+        limit = min(max(queue.reach, _GROWTH * count), _MOST_CALLS // queue.executor.batch_size)
+        return max(1, int(min(fitting, limit)))
+
+
 class Connection:
     def __init__(self, pool: "Pool") -> None:
-        self.errands: dict[int, Errand] = {}
+        self.pool = pool
+        self.errands: dict[int, RemoteErrand] = {}
         self.awaiting: set[int] = set()  # the errands that have left the processor free
         self.parcels = 0  # how many it has been sent
         self.tasks: set[object] = set()  # those that it has been told of
@@ -36,15 +101,10 @@ class Connection:
         self.is_retiring = False
         self.idle_since = 0.0
         self.hold = Hold(pool.cargo, self.send)
-        self._pool = pool
         self._run = pool.run
         self._loop = pool.run.agenda.loop
-        self._numbers: dict[Errand, int] = {}
-        self._counter = itertools.count()
-        self._unstarted: set[int] = set()
         self._prepared: set[object] = set()  # the tasks that it has finished loading
         self._answering: dict[int, asyncio.Task[None]] = {}
-        self._waits: dict[int, asyncio.Event] = {}
         self._is_gone = False
         self._link = pool.host.start(self._receive, self._lose)
 
@@ -52,89 +112,54 @@ class Connection:
         if not self._is_gone:
             self._link.send(message)
 
-    def assign(self, errand: Errand, contents: Message, is_heavy: bool) -> None:
+    def assign(self, errand: RemoteErrand, contents: Message, is_heavy: bool) -> None:
         """The worker first loads a new task or heavy cargo, outside the step's timeout."""
-        number = self._numbers[errand] = next(self._counter)
-        self.errands[number] = errand
-        self.send("assign", number, *contents)
-        self._unstarted.add(number)
+        self.errands[errand.number] = errand
+        self.send("assign", errand.number, *contents)
         if is_heavy or errand.task not in self._prepared:
-            self.send("prepare", number)
+            self.send("prepare", errand.number)
         else:
-            self._on_prepared(number)
-        self._pool.update(self)
+            self._on_prepared(errand.number)
+        self.pool.update(self)
 
-    def release(self, errand: Errand) -> None:
-        """The errand has closed."""
-        number = self._numbers.pop(errand)
-        del self.errands[number]
-        self.awaiting.discard(number)
-        if number in self._unstarted:
-            self._unstarted.remove(number)
-            self.send("drop", number)
+    def release(self, errand: RemoteErrand) -> None:
+        del self.errands[errand.number]
+        self.awaiting.discard(errand.number)
         if self.is_retiring and not self.errands:
-            self.stop()
-        self._pool.update(self)
+            self.end(None)
+        self.pool.update(self)
 
-    def recall(self, errand: Errand) -> None:
-        """Take back the batches that have not started."""
-        if self._numbers[errand] in self._unstarted:
-            errand.give_back(errand.remaining)
-        elif errand.remaining > 1:
-            self.send("recall", self._numbers[errand])
-
-    def drop(self, errand: Errand) -> None:
-        self.send("drop", self._numbers[errand])
-
-    def expire(self, errand: Errand) -> None:
-        if errand.task.step.is_async:
-            self.send("expire", self._numbers[errand], errand.position)
-            self._loop.call_later(_ANSWER_SECONDS, self._end_if_stuck, errand, errand.position)
-            return
-        # Only the end of its process stops a thread.
-        self.is_retiring = True
-        self._loop.call_later(_RETIRING_SECONDS, self._end, None)
-        self.drop(errand)
-        self._blame(errand, timeout_of(errand.task.step))
-
-    def _end_if_stuck(self, errand: Errand, position: int) -> None:
-        if not errand.is_closed and errand.position == position:
-            self._end(timeout_of(errand.task.step))
-
-    def _blame(self, errand: Errand, failure: Failure) -> None:
+    def blame(self, errand: RemoteErrand, failure: Failure) -> None:
         if self._link.is_prompt or len(errand.batches) == 1:
             errand.abandon(failure)
         else:  # any of them may be the one that was running
             errand.give_back(errand.remaining, suspect=True)
 
-    def stop(self) -> None:
-        if not self._is_gone:
-            self._is_gone = True
-            self._link.kill()
-            for task in self._answering.values():
-                task.cancel()
-            self._pool.remove(self)
-
     def _lose(self, why: str) -> None:
         if self._is_gone:
             return
         if not self.is_ready:
-            self._pool.note_failed_start(why)
+            self.pool.note_failed_start(why)
         failure = None
         # A whole machine may have gone, so there a call is blamed only on a second try by itself.
         if self._link.is_prompt or any(errand.is_suspect for errand in self.errands.values()):
             step = next((errand.task.step.function for errand in self.errands.values()), None)
             failure = describe(WorkerCrashError(f"Its worker {why}"), step)
-        self._end(failure)
+        self.end(failure)
 
-    def _end(self, failure: Failure | None) -> None:
+    def end(self, failure: Failure | None) -> None:
         """Stop the worker. An errand that was alone is to blame; several must each try alone."""
-        errands, unstarted = dict(self.errands), set(self._unstarted)
-        self.stop()
-        for number, errand in errands.items():
-            is_alone = len(errands) == 1 and not self.is_retiring
-            if failure and is_alone and (number not in unstarted or errand.is_suspect):
-                self._blame(errand, failure)
+        if self._is_gone:
+            return
+        self._is_gone = True
+        self._link.kill()
+        for task in self._answering.values():
+            task.cancel()
+        self.pool.remove(self)
+        is_alone = len(self.errands) == 1 and not self.is_retiring
+        for errand in list(self.errands.values()):
+            if failure and is_alone and (errand.has_started or errand.is_suspect):
+                self.blame(errand, failure)
             else:
                 errand.give_back(errand.remaining, suspect=not self.is_retiring)
 
@@ -148,23 +173,24 @@ class Connection:
 
     def _on_ready(self) -> None:
         self.is_ready = True
-        self._pool.update(self)
+        self.pool.update(self)
 
     def _on_unusable(self, why: str) -> None:
         self._run.scheduler.halt(storable(why))
-        self._end(None)
+        self.end(None)
 
     def _on_prepared(self, number: int) -> None:
         if errand := self.errands.get(number):
-            self._unstarted.remove(number)
+            errand.has_started = True
             self._prepared.add(errand.task)
             self.send("start", number)
-            errand.start_clock()
+            # Once the message has left: a step in the launcher may block the loop before then.
+            self._loop.call_soon(errand.start_clock)
 
     def _on_awaiting(self, number: int) -> None:
         if number in self.errands:
             self.awaiting.add(number)
-            self._pool.update(self)
+            self.pool.update(self)
 
     def _on_done(self, number: int, results: list[Result], seconds: float) -> None:
         if errand := self.errands.get(number):
@@ -181,68 +207,55 @@ class Connection:
 
     def _on_overran(self, number: int) -> None:
         if errand := self.errands.get(number):
-            errand.abandon(timeout_of(errand.task.step))
+            errand.abandon(errand.timed_out())
 
     def _on_object(self, data: bytes) -> None:
         self._run.objects.put(data)
 
-    def _lead(self, number: int, position: int) -> Call | None:
-        errand = self.errands.get(number)
-        return errand.batches[position][0] if errand else None
-
-    def _on_log(self, number: int, position: int, text: str) -> None:
-        if call := self._lead(number, position):
-            call.log(text)
-
-    def _on_attach(self, number: int, position: int, raw: bytes) -> None:
-        if call := self._lead(number, position):
-            call.own_notes().attachments.append(raw)
-
-    def _on_usage(self, number: int, position: int, model: str, usage: Usage) -> None:
-        if call := self._lead(number, position):
-            self.errands[number].may_chain = False  # so that the budget stops the next call
-            call.add_usage(model, usage)
+    def _on_notes(self, number: int, position: int, notes: CallNotes) -> None:
+        if errand := self.errands.get(number):
+            errand.may_chain &= not notes.usage  # so that the budget stops the next call
+            errand.batches[position][0].add_notes(notes)
         else:
-            self._run.budget.spend(model, usage)
+            self._run.budget.spend(notes.usage)
+
+    def _on_charge(self, cost: float) -> None:
+        self._run.budget.add_possible(cost)
+
+    def _on_park(self, number: int, position: int, reason: str) -> None:
+        if (errand := self.errands.get(number)) and errand.position == position:
+            errand.park(reason)
+
+    def _on_reclaim(self, question: int, number: int) -> None:
+        answer = partial(self.send, "answer", question, None)
+        if errand := self.errands.get(number):
+            errand.reclaim(answer)
+        else:
+            answer()
 
     def _on_fetch(self, question: int, ids: list[bytes]) -> None:
         self.hold.open()
         self.send("answer", question, self.hold.load_entities(set(ids), self._run.objects.get_many))
 
     def _on_budget(self, question: int, model: str, priced: bool) -> None:
-        self._answer(question, lambda: call_here(self._run.budget.check, model, priced))
+        self._answer(question, partial(self._run.budget.check, model, priced))
 
     def _on_call(self, question: int, pickled: bytes) -> None:
-        self._answer(question, lambda: call_here(*pickle.loads(pickled)))
+        self._answer(question, lambda: pickle.loads(pickled)())
 
     def _on_withdraw(self, question: int) -> None:
         if task := self._answering.get(question):
             self._loop.call_soon(task.cancel)  # once it has started, so that it answers
 
-    def _on_wait(self, question: int, number: int, reason: str) -> None:
-        errand, is_over = (
-            self.errands.get(number),
-            self._waits.setdefault(question, asyncio.Event()),
-        )
-
-        async def wait() -> None:
-            if errand is not None:
-                async with errand.waiting(reason):
-                    await is_over.wait()
-
-        self._answer(question, wait)
-
-    def _on_proceed(self, question: int) -> None:
-        self._waits.pop(question).set()
-
-    def _answer(self, question: int, work: Callable[[], Coroutine[Any, Any, Any]]) -> None:
+    def _answer(self, question: int, work: Callable[[], Any]) -> None:
         async def answer() -> None:
             try:
-                pickled = pickle.dumps((await work(), None))
+                pickled = pickle.dumps((await call_here(work), None))
             except BaseException as error:
                 pickled = pickle.dumps((None, RuntimeError(repr(error))))
-                with suppress(Exception):
-                    pickled = pickle.dumps((None, error))
+                with suppress(Exception):  # not every exception survives the trip
+                    pickle.loads(exact := pickle.dumps((None, error)))
+                    pickled = exact
             del self._answering[question]
             self.send("answer", question, pickled)
 

@@ -5,9 +5,9 @@ import math
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
+from fxtr.runner.executors.base import Executor
 from fxtr.runner.executors.cargo import Cargo
 from fxtr.runner.executors.connection import Connection
-from fxtr.runner.executors.dispatch import Dispatcher
 from fxtr.runner.executors.hosts import Host, Survey
 from fxtr.runner.executors.shipping import Shipper
 from fxtr.runner.failures import storable
@@ -32,7 +32,7 @@ class Pool:
         self.cargo = Cargo(host.share)
         self.shipper = Shipper()
         self._shared_parcels: list[Any] = []
-        self.dispatchers: list[Dispatcher] = []
+        self.executors: list[Executor] = []
         self.ready: set[Connection] = set()
         self.size = 0
         self._all_pools = all_pools
@@ -43,6 +43,7 @@ class Pool:
         self._clear: dict[Connection, None] = {}
         self._roomy: dict[Connection, None] = {}
         self._failed_starts = 0
+        self._has_halted = False
         self._watcher: asyncio.Task[None] | None = None
         self._shown: list[tuple[Tally, str, int]] = []
 
@@ -98,7 +99,7 @@ class Pool:
 
     @property
     def is_starved(self) -> bool:
-        return not self.ready and any(each.active for each in self.dispatchers)
+        return not self.ready and any(each.line for each in self.executors)
 
     async def _watch(self) -> None:
         fed_at = self._loop.time()
@@ -118,7 +119,7 @@ class Pool:
     def _report(self, survey: Survey, starved_seconds: float) -> None:
         for tally, reason, count in self._shown:
             tally.wait(reason, -count)
-        queues = [queue for each in self.dispatchers for queue in each.active]
+        queues = [queue for each in self.executors for queue in each.line]
         obstacle = survey.obstacle if self.is_starved else None
         if obstacle and starved_seconds >= survey.patience:
             step = queues[0].task.step.name
@@ -137,13 +138,21 @@ class Pool:
         is_needed = any(pool.is_starved for pool in self._all_pools)
         limit = self._loop.time() - (_LOOK_SECONDS if is_needed else _IDLE_SECONDS)
         for worker in [worker for worker in self._clear if worker.idle_since < limit]:
-            worker.stop()
-        if is_needed and not any(each.active for each in self.dispatchers):
+            worker.end(None)
+        if is_needed and not any(each.line for each in self.executors):
             for worker in list(self._starting):
-                worker.stop()
+                worker.end(None)
+
+    def halt(self) -> None:
+        """Take back the calls that workers have not started."""
+        if not self._has_halted:
+            self._has_halted = True
+            for worker in [*self.ready, *self._retiring]:
+                for errand in list(worker.errands.values()):
+                    errand.recall()
 
     def close(self) -> None:
         if self._watcher is not None:
             self._watcher.cancel()
         for worker in [*self.ready, *self._starting, *self._retiring]:
-            worker.stop()
+            worker.end(None)

@@ -126,9 +126,9 @@ class _ProcessLink(asyncio.Protocol):
             self._lose(f"crashed ({signal.strsignal(-code)}).")
 
     def kill(self) -> None:
-        if self._process.exitcode is None:
-            with suppress(OSError):
-                os.killpg(self._process.pid, signal.SIGKILL)  # with whatever its steps started
+        with suppress(OSError):  # with whatever its steps started, which outlives a crash
+            os.killpg(self._process.pid, signal.SIGKILL)
+        if self._process.exitcode is None:  # it may not have a group yet
             os.kill(self._process.pid, signal.SIGKILL)
             self._process.join(_EXIT_SECONDS)
         if self._transport is not None:

@@ -1,6 +1,5 @@
 """A step whose calls run in a pool's workers."""
 
-import asyncio
 import math
 import os
 from collections.abc import Iterator
@@ -10,67 +9,53 @@ from fxtr.core.entity_data import referenced_ids
 from fxtr.experiment.signatures import Form
 from fxtr.experiment.steps import Step
 from fxtr.runner.cells import TOKEN_BYTES
+from fxtr.runner.executors.base import Executor
 from fxtr.runner.executors.cargo import SMALLEST_BYTES
-from fxtr.runner.executors.connection import Connection
-from fxtr.runner.executors.dispatch import Dispatcher, TaskQueue
-from fxtr.runner.executors.errands import Errand
-from fxtr.runner.executors.hosts import round_seconds
+from fxtr.runner.executors.connection import Connection, RemoteErrand
 from fxtr.runner.executors.pool import Pool
 from fxtr.runner.executors.shipping import ShippingError
 from fxtr.runner.failures import storable
+from fxtr.runner.queues import TaskQueue
 
 if TYPE_CHECKING:
     from fxtr.runner.job_run import JobRun
     from fxtr.runner.tasks import Task
 
 CALLS_PER_WORKER = 32  # async calls at once, where nothing else sets a limit
-_MOST_CALLS = 1000
-_GROWTH = 4
 _SLOW_CARGO_BYTES = 1 << 20
 _PASSED_ON = ("FXTR_MODEL_OPTIONS",)  # a cluster gets no other variable, so no credential
 
 
-class RemoteStep(Dispatcher):
+class RemoteExecutor(Executor):
     def __init__(self, run: "JobRun", step: Step, pool: Pool) -> None:
-        super().__init__(run, step, uses_job_slots=run.spec.options.max_concurrency is not None)
+        super().__init__(run, step)
+        self.uses_job_slots = run.spec.options.max_concurrency is not None
         self._pool = pool
-        self._is_limited = bool(run.spec.options.max_concurrency or step.options.max_concurrency)
-        self._workers: dict[Errand, Connection] = {}
-        self._recalls: dict[Errand, asyncio.TimerHandle] = {}
         self._parcel: int | None = None  # its position, once it has been packed
-        self._has_halted = False
-        pool.dispatchers.append(self)
+        pool.executors.append(self)
 
     @property
-    def free_slots(self) -> float:
-        if self._is_limited:
-            return super().free_slots
-        return CALLS_PER_WORKER * max(self._pool.size, 1) - self.slots_held
+    def limit(self) -> float:
+        if self.uses_job_slots or self.step.options.max_concurrency:
+            return super().limit
+        return CALLS_PER_WORKER * max(self._pool.size, 1)
 
-    @property
-    def _errand_seconds(self) -> float:
-        return round_seconds(len(self._pool.ready))
-
-    def launch(self, queue: TaskQueue) -> bool:
+    def start(self, queue: TaskQueue, slots: int) -> int:
         try:
             if self._parcel is None:
                 self._parcel = self._pool.shipper.add(self.step)
         except ShippingError as error:
             self.run.scheduler.halt(storable(str(error)))
-            return False
+            return 0
         batches = math.ceil(len(queue) / self.batch_size)
         worker = self._pool.pick(self.step.is_async, alone=queue.next_is_suspect)
         if worker is None:
-            self._pool.want(min(batches, self.free_slots))
-            return False
-        errand = self.form(queue, min(queue.reach, math.ceil(batches / len(self._pool.ready))))
-        self._workers[errand] = worker
+            self._pool.want(min(batches, self.run.scheduler.room(self)))
+            return 0
+        share = math.ceil(batches / len(self._pool.ready))
+        errand = RemoteErrand(queue, min(queue.reach, share), worker)
         self._send(errand, worker)
-        if errand.remaining > 1:
-            # If its calls turn out slow, the rest must not wait behind them.
-            overdue = min(4 * self._errand_seconds, (self.step.options.timeout or math.inf) / 2)
-            self._recalls[errand] = self.loop.call_later(overdue, worker.recall, errand)
-        return True
+        return sum(map(len, errand.batches))
 
     def _introduce(self, task: "Task", worker: Connection) -> None:
         assert self._parcel is not None
@@ -83,7 +68,7 @@ class RemoteStep(Dispatcher):
         worker.send("task", id(task), self._parcel, *types, task.site.name, has_budget)
         worker.tasks.add(task)
 
-    def _send(self, errand: Errand, worker: Connection) -> None:
+    def _send(self, errand: RemoteErrand, worker: Connection) -> None:
         task, hold = errand.task, worker.hold
         if task not in worker.tasks:
             self._introduce(task, worker)
@@ -103,7 +88,7 @@ class RemoteStep(Dispatcher):
         is_heavy = hold.sent_bytes - sent > _SLOW_CARGO_BYTES
         worker.assign(errand, (id(task), batches, has_cargo), is_heavy)
 
-    def _entities_read_by(self, errand: Errand) -> Iterator[bytes]:
+    def _entities_read_by(self, errand: RemoteErrand) -> Iterator[bytes]:
         """Those that become arguments. A worker asks for any others when its step loads them."""
         for position, name in enumerate(errand.task.wiring.arguments):
             if self.step.signature.parameters[name].form is not Form.VALUE:
@@ -111,36 +96,8 @@ class RemoteStep(Dispatcher):
                     if len(cell) <= TOKEN_BYTES:
                         yield from referenced_ids(cell)
 
-    def forget(self, errand: Errand) -> None:
-        super().forget(errand)
-        if recall := self._recalls.pop(errand, None):
-            recall.cancel()
-        self._workers.pop(errand).release(errand)
-        self._fit_reach(errand)
-
-    def _fit_reach(self, errand: Errand) -> None:
-        """Size the next errands to take about `_errand_seconds`, growing with the evidence."""
-        queue, count = errand.queue, len(errand.batches)
-        if not errand.may_chain or errand.position < count:
-            queue.reach = 1
-            return
-        fitting = self._errand_seconds * count / max(errand.seconds, 1e-6)
-        limit = min(max(queue.reach, _GROWTH * count), _MOST_CALLS // self.batch_size)
-        queue.reach = max(1, int(min(fitting, limit)))
-
-    def expire(self, errand: Errand) -> None:
-        self._workers[errand].expire(errand)
-
-    def cancel(self, errand: Errand) -> None:
-        self._workers[errand].drop(errand)
-
     def halt(self) -> None:
-        if not self._has_halted:
-            self._has_halted = True
-            for errand, worker in list(self._workers.items()):
-                worker.recall(errand)
-        super().halt()
+        self._pool.halt()
 
     def close(self) -> None:
-        super().close()
         self._pool.close()

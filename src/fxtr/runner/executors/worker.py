@@ -9,7 +9,7 @@ import itertools
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,8 +18,9 @@ from queue import SimpleQueue
 from typing import Any
 
 from fxtr.entity_defns.schema import ArrayType
-from fxtr.experiment.steps import CURRENT_CONTEXT, Step
-from fxtr.runner.calls import failure_of
+from fxtr.experiment.steps import Step
+from fxtr.runner.branches import promise
+from fxtr.runner.contexts import batch_work
 from fxtr.runner.conversion import Caller, Row
 from fxtr.runner.executors.hosts import Message, Port
 from fxtr.runner.executors.shells import Unpacker
@@ -37,12 +38,11 @@ class _Task:
 
 
 @dataclass
-class _Errand:
+class WorkerErrand:
     number: int
-    task: int
+    task: _Task
     batches: deque[tuple[bytes, list[Row]]]  # those not yet started: a key, and the calls' cells
     running: WorkerCall | None = None
-    runner: asyncio.Task[None] | None = None
 
 
 class Worker:
@@ -53,11 +53,11 @@ class Worker:
         self._unpacker = Unpacker()
         self._steps: dict[int, Step] = {}
         self._tasks: dict[int, _Task] = {}
-        self._errands: dict[int, _Errand] = {}
+        self._assigned: dict[int, tuple[int, list[Any]]] = {}  # whose tasks may still be loading
+        self._errands: dict[int, WorkerErrand] = {}
         self._work: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._questions: dict[int, tuple[Future[Any], Callable[[Any], Any] | None]] = {}
         self._numbers = itertools.count()
-        self.loop_thread: threading.Thread | None = None
 
     def serve(self) -> None:
         self.port.post(("ready",), True)
@@ -72,8 +72,7 @@ class Worker:
         self, name: str, *arguments: Any, read: Callable[[Any], Any] | None = None
     ) -> tuple[int, Future[Any]]:
         """`read` is applied to the answer before any later message is handled."""
-        number, answer = next(self._numbers), Future[Any]()
-        answer.set_running_or_notify_cancel()
+        number, answer = next(self._numbers), promise()
         self._questions[number] = (answer, read)
         self.port.post((name, number, *arguments), True)
         return number, answer
@@ -132,15 +131,16 @@ class Worker:
                 (key, [[cargo[c] if type(c) is int else c for c in row] for row in rows])
                 for key, rows in batches
             ]
-        self._errands[number] = _Errand(number, task, deque(batches))
+        self._assigned[number] = task, batches
 
     def _on_prepare(self, number: int) -> None:
         self._work.put(partial(self.port.post, ("prepared", number), True))
 
     def _on_start(self, number: int) -> None:
-        errand = self._errands[number]
-        if self._tasks[errand.task].step.is_async:
-            self.loop.call_soon_threadsafe(self._start_on_loop, errand)
+        task, batches = self._assigned.pop(number)
+        errand = self._errands[number] = WorkerErrand(number, self._tasks[task], deque(batches))
+        if errand.task.step.is_async:
+            self.loop.call_soon_threadsafe(self._run_next_on_loop, errand)
         else:
             self._work.put(partial(self._run_in_thread, errand))
 
@@ -154,10 +154,13 @@ class Worker:
 
     def _on_drop(self, number: int) -> None:
         """The launcher has closed the errand, and will ignore its results."""
+        self._assigned.pop(number, None)
         if errand := self._errands.pop(number, None):
             errand.batches.clear()
-            if errand.runner is not None:
-                self.loop.call_soon_threadsafe(errand.runner.cancel)
+            if call := errand.running:
+                call.is_stopped = True
+                if runner := call.runner:
+                    self.loop.call_soon_threadsafe(runner.cancel)
 
     def _on_expire(self, number: int, position: int) -> None:
         """Answered from the loop, so that the launcher learns whether that is stuck."""
@@ -179,64 +182,34 @@ class Worker:
                 with suppress(SystemExit, KeyboardInterrupt):  # from a task that a step started
                     loop.run_forever()
 
-        self.loop_thread = threading.Thread(target=turn, name="fxtr-loop", daemon=True)
-        self.loop_thread.start()
+        threading.Thread(target=turn, name="fxtr-loop", daemon=True).start()
         return loop
 
-    def _calls(self, errand: _Errand) -> Iterator[tuple[WorkerCall, list[Row]]]:
-        task = self._tasks[errand.task]
-        for position in itertools.count():
-            try:
-                key, rows = errand.batches.popleft()
-            except IndexError:
-                break
-            errand.running = WorkerCall(
-                self, errand.number, position, task.site, key, task.has_budget
-            )
-            yield errand.running, rows
-        self._errands.pop(errand.number, None)
-
-    def _run_in_thread(self, errand: _Errand) -> None:
-        for call, rows in self._calls(errand):
-            contextvars.copy_context().run(self._call_in_thread, errand, call, rows)
-
-    def _call_in_thread(self, errand: _Errand, call: WorkerCall, rows: list[Row]) -> None:
-        caller = self._tasks[errand.task].caller
-        CURRENT_CONTEXT.set(call)
+    def _next_call(self, errand: WorkerErrand) -> tuple[WorkerCall, list[Row]] | None:
         try:
-            results = caller.write_batch(caller.call_batch(call, rows), len(rows))
-        except BaseException as error:
-            self._report_error(errand, call, error)
-        else:
-            self._report(errand, call, results)
+            key, rows = errand.batches.popleft()
+        except IndexError:
+            self._errands.pop(errand.number, None)
+            return None
+        position = errand.running.position + 1 if errand.running else 0
+        errand.running = WorkerCall(self, errand, position, key)
+        return errand.running, rows
 
-    def _start_on_loop(self, errand: _Errand) -> None:
-        errand.runner = self.loop.create_task(self._run_on_loop(errand))
+    def _run_in_thread(self, errand: WorkerErrand) -> None:
+        for call, rows in iter(partial(self._next_call, errand), None):
+            contextvars.copy_context().run(call.execute, *batch_work(errand.task.caller, rows))
 
-    async def _run_on_loop(self, errand: _Errand) -> None:
+    def _run_next_on_loop(self, errand: WorkerErrand) -> None:
+        """Each call has a task of its own, so that it sees no other's context variables."""
+        if following := self._next_call(errand):
+            work = self._run_on_loop(errand, *following)
+            following[0].runner = self.loop.create_task(work, context=contextvars.Context())
+
+    async def _run_on_loop(self, errand: WorkerErrand, call: WorkerCall, rows: list[Row]) -> None:
         # It fires only if the step awaits. One that computes gets no company on this worker.
         awaiting = self.loop.call_later(
             _AWAITING_SECONDS, self.port.post, ("awaiting", errand.number), True
         )
-        caller = self._tasks[errand.task].caller
-        for call, rows in self._calls(errand):
-            CURRENT_CONTEXT.set(call)
-            try:
-                results = caller.write_batch(await caller.call_batch(call, rows), len(rows))
-            except BaseException as error:
-                self._report_error(errand, call, error)
-            else:
-                self._report(errand, call, results)
+        await call.execute_async(*batch_work(errand.task.caller, rows))
         awaiting.cancel()
-
-    def _report(self, errand: _Errand, call: WorkerCall, results: list[Any]) -> None:
-        self.objects.send_named_in(results)
-        self._post_ending(errand, ("done", errand.number, results, call.seconds))
-
-    def _report_error(self, errand: _Errand, call: WorkerCall, error: BaseException) -> None:
-        failure, fatal = failure_of(error, self._tasks[errand.task].step)
-        self._post_ending(errand, ("failed", errand.number, failure, call.seconds, fatal))
-
-    def _post_ending(self, errand: _Errand, message: Message) -> None:
-        if errand.number in self._errands:
-            self.port.post(message, not errand.batches)
+        self._run_next_on_loop(errand)

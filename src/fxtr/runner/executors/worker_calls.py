@@ -5,24 +5,22 @@ So logs and usage survive a crash, and the budget sees spending as it happens.
 
 import asyncio
 import pickle
-import threading
-from collections.abc import AsyncIterator, Callable, Collection, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import Future
+from functools import partial
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
-from fxtr.core.entities import BoundID
 from fxtr.core.entity_data import UNSAVED, content_id, referenced_ids
 from fxtr.experiment.addresses import Address
-from fxtr.experiment.steps import StepContext
+from fxtr.experiment.steps import Step
 from fxtr.experiment.storage import Objects
-from fxtr.runner.calls import MAX_LOG_LINES, check_usage
-from fxtr.runner.failures import storable
+from fxtr.runner.contexts import CallContext
+from fxtr.runner.conversion import Result
+from fxtr.store.records import CallNotes, Failure
 
 if TYPE_CHECKING:
-    from fxtr.runner.executors.worker import Worker
-
-E = TypeVar("E")
+    from fxtr.runner.executors.worker import Worker, WorkerErrand
 
 
 class WorkerObjects(Objects):
@@ -52,25 +50,18 @@ class WorkerObjects(Objects):
                     unread.append(UNSAVED[raw])
 
 
-class WorkerCall(StepContext):
-    _lines = 0
-    _waits = 0  # how many are under way
-    _waiting_since = 0.0
+class WorkerCall(CallContext):
+    _lent_at: float | None = None
 
-    def __init__(
-        self, worker: "Worker", errand: int, position: int, site: str, key: bytes, has_budget: bool
-    ) -> None:
+    def __init__(self, worker: "Worker", errand: "WorkerErrand", position: int, key: bytes) -> None:
         self.position = position
         self._worker = worker
         self._errand = errand
-        self._site = site
         self._key = key
-        self._has_budget = has_budget
-        self._started = perf_counter()
 
     @property
-    def seconds(self) -> float:
-        return (self._waiting_since if self._waits else perf_counter()) - self._started
+    def step(self) -> Step:
+        return self._errand.task.step
 
     @property
     def objects(self) -> Objects:
@@ -78,58 +69,48 @@ class WorkerCall(StepContext):
 
     @property
     def cache_address(self) -> str:
-        return str(Address(self._site, self._key))
+        return str(Address(self._errand.task.site, self._key))
 
-    def _note(self, name: str, *arguments: object, urgent: bool = False) -> None:
-        self._worker.port.post((name, self._errand, self.position, *arguments), urgent)
+    def begin(self) -> None:
+        self._started = perf_counter()
 
-    def log(self, text: str) -> None:
-        self._lines += 1
-        if self._lines <= MAX_LOG_LINES + 1:
-            self._note("log", storable(str(text)))
+    @property
+    def _seconds(self) -> float:
+        return (self._lent_at or perf_counter()) - self._started
 
-    def attach(self, entity: E) -> BoundID[E]:
-        reference = self.objects.store(entity)
-        self._note("attach", reference.raw)
-        return reference
+    def finish(self, results: list[Result]) -> None:
+        self._worker.objects.send_named_in(results)
+        self._post("done", results, self._seconds, urgent=not self._errand.batches)
 
-    def record_usage(
-        self,
-        model: str,
-        *,
-        input_tokens: int = 0,
-        output_tokens: int = 0,
-        cost: float | None = None,
-    ) -> None:
-        usage = check_usage(input_tokens, output_tokens, cost)
-        self._note("usage", storable(model), usage, urgent=self._has_budget)
+    def fail(self, failure: Failure, fatal: bool) -> None:
+        self._post("failed", failure, self._seconds, fatal, urgent=not self._errand.batches)
 
-    def check_budget(self, model: str, *, priced: bool) -> None:
-        if self._has_budget:
-            _unwrap(self._worker.ask("budget", storable(model), bool(priced))[1].result())
+    def add_notes(self, notes: CallNotes) -> None:
+        is_spending = bool(notes.usage) and self._errand.task.has_budget
+        self._post("notes", self.position, notes, urgent=is_spending)
 
-    @asynccontextmanager
-    async def waiting(self, reason: str) -> AsyncIterator[None]:
-        if threading.current_thread() is not self._worker.loop_thread:
-            yield  # a thread is not freed by waiting, so it keeps its slot
-            return
-        number, has_slot = self._worker.ask("wait", self._errand, storable(reason))
-        if not self._waits:
-            self._waiting_since = perf_counter()
-        self._waits += 1
-        try:
-            yield
-        finally:
-            self._worker.port.post(("proceed", number), True)
-            try:
-                await asyncio.wrap_future(has_slot)
-            finally:
-                self._waits -= 1
-                if not self._waits:
-                    self._started += perf_counter() - self._waiting_since
+    def ask_budget(self, model: str, priced: bool) -> None:
+        if self._errand.task.has_budget:
+            _unwrap(self._worker.ask("budget", str(model), priced)[1].result())
+
+    def charge_budget(self, cost: float) -> None:
+        self._worker.port.post(("charge", cost), True)
+
+    def lend_slot(self, reason: str) -> None:
+        self._lent_at = self._lent_at or perf_counter()
+        self._post("park", self.position, reason, urgent=True)
+
+    def reclaim_slot(self) -> Future[None]:
+        def restart_clock(_: None) -> None:
+            self._started, self._lent_at = perf_counter() - self._seconds, None
+
+        return self._worker.ask("reclaim", self._errand.number, read=restart_clock)[1]
+
+    def _post(self, name: str, *arguments: object, urgent: bool) -> None:
+        self._worker.port.post((name, self._errand.number, *arguments), urgent)
 
     async def in_launcher(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        number, answer = self._worker.ask("call", pickle.dumps((function, *arguments)))
+        number, answer = self._worker.ask("call", pickle.dumps(partial(function, *arguments)))
         try:
             return _unwrap(await asyncio.wrap_future(answer))
         finally:
