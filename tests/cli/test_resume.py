@@ -1,4 +1,5 @@
 import subprocess
+import sys
 import time
 
 import pytest
@@ -28,8 +29,7 @@ SCRIPTS = {
 def check_resumes(shell, *options):
     (shell.folder / "broken").unlink()
     done = shell.process("resume", "latest", *options)
-    assert "b!" in done.out
-    assert "Changed since the job last ran: broken. " in done.err  # the step reads that file
+    assert "b!" in done.out and "Changed" not in done.err
     assert calls() == ["a", "b", "b", "c"]
     assert [(job["state"], job["attempts"]) for job in shell.jobs()] == [("succeeded", 2)]
 
@@ -156,6 +156,30 @@ def test_an_edited_file_is_an_edit(shell):
     shell.write("prompts/end.txt", "first draft")
     assert "afirst" in shell.process("run", "study.py").out
     assert calls() == ["a", "a", "b", "b", "c", "c"]
+
+
+def test_a_file_edited_during_a_job_stops_it_and_spoils_no_result(shell):
+    waiting = (
+        'while text == "b" and not pathlib.Path("go").exists(): time.sleep(0.01)\n'
+        '    return text + open("end.txt").read()'
+    )
+    reading = DEFINITIONS.replace("return text + SUFFIX", waiting)
+    shell.write("study.py", "import time", reading, GUARDED)
+    shell.write("end.txt", "1")
+    launcher = subprocess.Popen(
+        [sys.executable, "study.py"], cwd=shell.folder, stderr=subprocess.PIPE, text=True
+    )
+    while not (jobs := shell.jobs()) or jobs[0]["done"] < 2:
+        time.sleep(0.05)
+    shell.write("end.txt", "2")
+    shell.write("go", "")
+    assert "end.txt changed while study.mark was reading it" in launcher.communicate()[1]
+    assert launcher.returncode == 1 and shell.jobs()[0]["state"] == "stopped"
+
+    shell.write("end.txt", "1")
+    assert "b1" in shell.process("resume").out
+    assert "b1" in shell.process("run", "study.py").out
+    assert calls() == ["a", "b", "b", "c"]
 
 
 def start_slow_job(shell):

@@ -213,7 +213,7 @@ def test_large_folders_and_files_are_not_read(project, monkeypatch):
     assert changes(old, project.identify({})) == ["weights"]
 
 
-def test_a_job_hashes_a_file_once_unless_it_has_changed(project, monkeypatch, caplog):
+def test_a_job_hashes_a_file_once_unless_it_has_changed(project, monkeypatch):
     main, hashed, real = project.load(study(READ)), [], hashlib.file_digest
     monkeypatch.setattr(hashlib, "file_digest", lambda *given: hashed.append(1) or real(*given))
     survey = Survey()
@@ -222,7 +222,39 @@ def test_a_job_hashes_a_file_once_unless_it_has_changed(project, monkeypatch, ca
     project.write({"prompts/judge.txt": "Be brief."})
     assert survey.identify(main.step) != first
     survey.close()
-    assert "prompts/judge.txt was edited while the job ran" in caplog.text
+
+
+def test_an_edit_during_a_job_is_told_from_a_touch(project):
+    main, survey = project.load(study(READ)), Survey()
+    code, file = survey.identify(main.step), project.directory / "prompts/judge.txt"
+    kept = file.read_text()
+    os.utime(file, (1, 1))
+    assert survey.edited_file(code) is None
+    for text in ("Be brief.", kept):  # calls may have read either
+        file.write_text(text)
+        assert survey.edited_file(code) == file
+    survey.close()
+
+
+@pytest.mark.parametrize(
+    ("body", "counts"),
+    [
+        ("if RUBRIC.exists() and x in RUBRIC.read_text(): raise KeyError", False),
+        ("if os.path.exists(RUBRIC):\n        if x in open(RUBRIC).read(): os._exit(1)", False),
+        ("while RUBRIC.read_text() != 'go': time.sleep(1)", False),
+        ("if x in RUBRIC.read_text(): raise KeyError", True),
+        ("if RUBRIC.exists() and x in RUBRIC.read_text(): return 1", True),
+        ("if RUBRIC.exists() and not (text := RUBRIC.read_text()): raise KeyError", True),
+        ("subprocess.run(['tool', x])\n    return RUBRIC.read_text()", False),
+        ("tool(x)\n    return open(f'prompts/{x}.txt').read()", False),
+        ("text = RUBRIC.read_text()\n    return tool(text)", True),
+        ("subprocess.run(\n        ['tool', RUBRIC.read_text()]\n    )", True),
+    ],
+)
+def test_a_switch_and_another_programs_output_are_not_inputs(project, body, counts):
+    tool = "import subprocess, time\ndef tool(x): subprocess.check_call(['tool', x])\n"
+    found = project.identify(version(study(f"{tool}def step(x):\n    {body}\n"), 1))
+    assert ("file prompts/judge.txt" in found.symbols) == counts
 
 
 def test_a_functools_cache_gives_up_an_edited_file(project):

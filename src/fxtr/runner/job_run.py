@@ -94,8 +94,9 @@ class JobRun:
                 self._saving.start(
                     live=lambda: list(self.scheduler.live),
                     on_room=self.agenda.wake,
-                    on_cancel=lambda: self.interrupt("It was cancelled."),
+                    on_stop=self.interrupt,
                     on_error=self._crash,
+                    edited_file=lambda task: self.tasks.survey.edited_file(task.recipe.code),
                 )
             try:
                 self._start_root()
@@ -197,7 +198,7 @@ class JobRun:
         outcome = self._outcome()
         if self._saving is not None:
             try:
-                self._saving.finish(outcome)
+                outcome = self._saving.finish(outcome)
             except StoreError as error:
                 outcome = Outcome(time.time(), None, str(error), self.errors)
             finally:

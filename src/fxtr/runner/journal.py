@@ -4,16 +4,29 @@ import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import msgspec
+
+from fxtr.runner.cells import encode
 from fxtr.runner.tally import Tally
 from fxtr.store.commits import Commit, EndedCalls, save
 from fxtr.store.owners import Owner
-from fxtr.store.records import Entries, NodeInfo, Outcome, Record, RecordKind, add_usage
+from fxtr.store.records import (
+    INTERRUPTED,
+    Entries,
+    NodeInfo,
+    Outcome,
+    Record,
+    RecordKind,
+    add_usage,
+)
 from fxtr.store.store import Store
 
 if TYPE_CHECKING:
     from fxtr.runner.calls import Call
+    from fxtr.runner.tasks import Task
 
 T = TypeVar("T")
 
@@ -26,6 +39,11 @@ _SHOWN_CALLS = 256
 # No call starts while this much is unsaved, so a slow disk cannot stretch the time to safety.
 _BACKLOG_CALLS = 4096
 _BACKLOG_BYTES = 1 << 21
+_EDITED = (
+    "{file} changed while {step} was reading it, so the calls that ended since are not kept. Put it"
+    " back and resume, or launch again with the new content. If the file is meant to change, give"
+    " the step a version=."
+)
 
 
 class Journal:
@@ -71,6 +89,8 @@ class SavingJournal(Journal):
         self.attempt = attempt
         self._store = store
         self._failed: Commit | None = None
+        self._edited_file: Callable[[Task], Path | None] = lambda _: None
+        self._spoilt: str | None = None  # why the job cannot go on, if results had to be dropped
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
 
@@ -82,19 +102,22 @@ class SavingJournal(Journal):
         self,
         live: Callable[[], list["Call"]],
         on_room: Callable[[], None],
-        on_cancel: Callable[[], None],
+        on_stop: Callable[[str], None],
         on_error: Callable[[Exception], None],
+        edited_file: Callable[["Task"], Path | None],
     ) -> None:
+        self._edited_file = edited_file
+
         def keep_saving() -> None:
             try:
-                self._keep_saving(live, on_room, on_cancel)
+                self._keep_saving(live, on_room, on_stop)
             except Exception as error:
                 on_error(error)
 
         self._thread = threading.Thread(target=keep_saving, name="fxtr-journal", daemon=True)
         self._thread.start()
 
-    def finish(self, outcome: Outcome) -> None:
+    def finish(self, outcome: Outcome) -> Outcome:
         """Save the rest with the outcome, so a job ends only when its results are safe."""
         self._stopping.set()
         if self._thread is not None:
@@ -102,14 +125,17 @@ class SavingJournal(Journal):
         if self._failed is not None:
             self._save(self._failed)
         commit = self._gather()
+        if self._spoilt:
+            outcome = Outcome(outcome.ended, None, self._spoilt, outcome.errors)
         commit.outcome, commit.running = outcome, []
         self._save(commit)
+        return outcome
 
     def _keep_saving(
         self,
         live: Callable[[], list["Call"]],
         on_room: Callable[[], None],
-        on_cancel: Callable[[], None],
+        on_stop: Callable[[str], None],
     ) -> None:
         heartbeat_seconds = self._store.owners.stale_after / 6
         saved_at = status_at = time.monotonic()
@@ -120,7 +146,7 @@ class SavingJournal(Journal):
             if now - status_at >= STATUS_SECONDS:
                 status_at = now
                 if self._store.jobs.is_cancelled(self.owner.job):
-                    on_cancel()
+                    on_stop("It was cancelled.")
                 if (calls := live()) != shown:
                     shown, running = (
                         calls,
@@ -131,6 +157,8 @@ class SavingJournal(Journal):
             if due or running is not None:
                 commit = self._gather()
                 commit.running = running
+                if self._spoilt:
+                    on_stop(self._spoilt)
                 on_room()  # so that calls go on while these are written
                 self._save(commit)
                 saved_at = now
@@ -155,7 +183,11 @@ class SavingJournal(Journal):
             groups.setdefault((call.task, call.failure is None), []).append(call)
         # Failures go first: a retry that succeeds must supersede the attempt before it.
         for _, calls in sorted(groups.items(), key=lambda group: group[0][1]):
-            commit.calls += map(_ended, _batches(calls))
+            ended = map(_ended, _batches(calls))
+            if calls[0].failure is None and (file := self._edited_file(calls[0].task)):
+                ended = map(_dropped, ended)
+                self._spoilt = _EDITED.format(file=file, step=calls[0].task.step.name)
+            commit.calls += ended
             self._touched.add(calls[0].task.tally)
         commit.records = list(self._merged_records())
         commit.recipes = _take(self._recipes)
@@ -208,3 +240,10 @@ def _ended(calls: list["Call"]) -> EndedCalls:
         add_usage(progress.usage, notes.usage)
     failed, keys = calls[0].failure is not None, [call.key for call in calls]
     return EndedCalls(task.tally.info.id, task.site.name, task.recipe_id, failed, keys, entries)
+
+
+def _dropped(calls: EndedCalls) -> EndedCalls:
+    """As interrupted, which keeps their logs and spending."""
+    results = [encode(INTERRUPTED)] * len(calls.keys)
+    entries = msgspec.structs.replace(calls.entries, results=results)
+    return calls._replace(failed=True, entries=entries)

@@ -9,7 +9,7 @@ Each line builds on those above it:
     libraries, hints, classes         what counts in a library's object, an annotation, a class
     objects, values, preview          taking a value apart, hashing it and showing it
     state, registry, mutations        what steps change as they run, and how it started
-    files                             the files that steps read and write
+    paths, files                      the paths that steps read and write; those files' content
     symbols                           the walk from a step to all that it reaches
     survey                            all of these for one job: start here
 """

@@ -1,88 +1,56 @@
-"""The files that a step reads as it runs, which count by their content.
+"""The files that a step reads as it runs, which count by their content."""
 
-Paths are worked out from syntax and existing values, without running the project's code. They are
-text in which `*` stands for what only a run can tell, so each is also a glob pattern.
-"""
-
-import ast
 import glob
 import hashlib
-import logging
 import os
 import re
-import sys
 import time
 import uuid
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
-from enum import Enum
-from functools import cached_property, partial
-from itertools import islice, product
-from math import prod
-from pathlib import Path, PurePath
+from itertools import islice
+from pathlib import Path
 from types import FunctionType
-from typing import Any
 from weakref import WeakKeyDictionary
 
-from fxtr.experiment.code import passive
-from fxtr.experiment.code.credentials import is_credential_file, last_name
+from fxtr.experiment.code.credentials import is_credential_file
 from fxtr.experiment.code.identity import FILE_CONTENT, Symbol, digest_of
-from fxtr.experiment.code.ownership import Project, is_library_file
-from fxtr.experiment.code.passive import functions_in, is_a, is_exactly, members_of, name_of
-from fxtr.experiment.code.scope import variables
-from fxtr.experiment.code.usage import Chain, usage_of
+from fxtr.experiment.code.passive import name_of
+from fxtr.experiment.code.paths import UNKNOWN, Code, known_folder
+from fxtr.experiment.code.usage import usage_of
 
-_ANY = "*"
-_MOST_CHOICES = 1000  # values of one expression, and files of one pattern
+_MOST_FILES = 1000  # of one pattern
 _MOST_BYTES = 1 << 30
-_MOST_CALLS_DEEP = 4
-
-_READER = re.compile(
-    r"(\w+_)?(open|read|load|scan)(_\w+|txt)?|from_?\w*(file|json|yaml)|genfromtxt|imread|\w*(File|Reader)"
-    r"|get_template|import_module|run_path|spec_from_file_location"
-)
-_WRITER = re.compile(
-    r"(write|save|dump|sink)(_\w+|txt|z\w*|fig)?|to_(csv|excel|feather|json|parquet|pickle)|tofile"
-    r"|touch|unlink|remove|rmtree|rename|replace|move|copy(2|file)?|connect|imwrite|urlretrieve"
-    r"|\w*File(Handler|Lock)|mkdir|makedirs"
-)
-_PATH_KEYWORD = re.compile(r"\w*(file|path)\w*|dst|f|fname|name|source|src")
-_WRITING_MODE = re.compile(r"[rbt]?[wax+][bt+]{,2}")
-_INCLUDED = re.compile(r"""\{%[-+]?\s*(?:include|extends|import|from)\s+["']([^"']+)""")
+_FILES_A_LOOK = 20  # each costs the saving thread a wait for the interpreter lock
 _NOT_DATA = re.compile(r"/(proc/|sys/|dev/(fd/|std))")
-_PROPERTIES = ("name", "parent", "parents", "stem")
-_MODULES = ("os", "osp", "glob", "pathlib", "Path", "jinja2", "resources")
-
-# A method takes its receiver first. `/`, `+` and `%` go by the names of their syntax nodes.
-_OPERATIONS: dict[str, Callable[..., object]] = {
-    **dict.fromkeys(["Path", "Div", "join", "joinpath", "glob"], Path),
-    **dict.fromkeys(["str", "fspath", "as_posix", "absolute", "FileSystemLoader"], str),
-    **dict.fromkeys(["parent", "dirname"], lambda path: Path(path).absolute().parent),
-    **{name: getattr(os.path, name) for name in ("abspath", "expanduser", "normpath", "realpath")},
-    **{name: getattr(str, name) for name in ("format", "lower", "replace")},
-    "Add": lambda *texts: re.sub(r"\*+", _ANY, "".join(texts)),
-    "Mod": lambda template, text: re.sub(r"%\w+", lambda _: text, template),
-    "Environment": lambda loader, **_: loader,
-    "cwd": Path.cwd,
-    "files": lambda package: Path(sys.modules[package].__file__ or "").parent,
-    "getcwd": Path.cwd,
-    "home": Path.home,
-    "iterdir": lambda folder: Path(folder, _ANY),
-    "parents": lambda path: list(Path(path).absolute().parents),
-    "name": os.path.basename,
-    "stem": lambda path: Path(path).stem,
-    "resolve": os.path.realpath,
-    "rglob": lambda folder, pattern: Path(folder, "**", pattern),
-    "with_name": lambda path, name: Path(path).with_name(name),
-    "with_suffix": lambda path, suffix: Path(path).with_suffix(suffix),
-}
-
-_Arguments = dict[str, list[Any]]
 
 _STARTED = time.time_ns()
 _cleared: WeakKeyDictionary[FunctionType, int] = WeakKeyDictionary()
 _first_read: WeakKeyDictionary[FunctionType, dict[Path, str]] = WeakKeyDictionary()
+
+
+class Watch:
+    """Tells whether the files that counted for a step are still as they were. For one thread."""
+
+    def __init__(self) -> None:
+        self._files: deque[tuple[Path, object, str | None]] = deque()
+        self._edited: Path | None = None
+
+    def add(self, path: Path, stamp: object, digest: str | None) -> None:
+        """With no digest, any touch is an edit."""
+        self._files.append((path, stamp, digest))
+
+    def edited(self) -> Path | None:
+        """A file that has been seen with other content. Many files are looked at in turns."""
+        for _ in range(0 if self._edited else min(len(self._files), _FILES_A_LOOK)):
+            path, stamp, digest = self._files.popleft()
+            with suppress(OSError):  # A call that finds it gone cannot have read another version.
+                if (now := _stamp(path)) != stamp and not (digest and digest == _content(path)):
+                    self._edited = path
+                stamp = now
+            self._files.append((path, stamp, digest))
+        return self._edited
 
 
 class Files:
@@ -92,10 +60,9 @@ class Files:
         self._written: set[Path] = set()
         self._crowded: set[Path] = set()
         self._digests: dict[tuple[Path, object], str] = {}
-        self._counted: dict[Path, object] = {}
         self._job = uuid.uuid4().hex
 
-    def read_by(self, code: "Code", writers: Callable[[], "Code"], *, watch: bool) -> list[Symbol]:
+    def read_by(self, code: Code, writers: Callable[[], Code], watch: Watch) -> list[Symbol]:
         """A symbol for each file that counts. `writers` gives steps not yet looked at."""
         if not (reads := list(code.paths())):
             return []
@@ -108,13 +75,14 @@ class Files:
                 callers = code.callers(reader) if paths else []
                 is_huge = sum(path.stat().st_size for path in paths) > _MOST_BYTES
                 for path in paths:
-                    digest = digest_of(_stamp(path)[:2]) if is_huge else self._digest(path)
+                    stamp = _stamp(path)
+                    digest = digest_of(stamp[:2]) if is_huge else self._digest(path)
                     if keeper := _refresh(code, callers, path, digest):
                         keepers[path] = keeper
-                    if watch:
-                        self._counted.setdefault(path, _stamp(path))
+                    if path not in found:
+                        watch.add(path, stamp, None if is_huge else digest)
                     # Where the file is does not count, but for the part that tells matches apart.
-                    found[path] = path.parts[len(_folder(pattern).parts) :], digest
+                    found[path] = path.parts[len(known_folder(pattern).parts) :], digest
         symbols, home = [], code.project.directory or Path.cwd()
         for path, (tail, digest) in found.items():
             note = f"# digest {digest[:12]}"
@@ -125,21 +93,13 @@ class Files:
             symbols.append(Symbol(FILE_CONTENT, name, digest_of([tail, digest]), note))
         return symbols
 
-    def warn_of_edits(self) -> None:
-        for path, stamp in self._counted.items():
-            if path.is_file() and _stamp(path) != stamp:
-                logging.getLogger("fxtr").warning(
-                    f"{path} was edited while the job ran, so its results may come from either"
-                    " version. To discard them, use `fxtr cache clear`."
-                )
-
     def _matches(self, pattern: Path) -> list[Path]:
         matches = glob.iglob(_escaped(pattern), recursive=True)  # noqa: PTH207
-        if len(found := list(islice(matches, _MOST_CHOICES + 1))) > _MOST_CHOICES:
+        if len(found := list(islice(matches, _MOST_FILES + 1))) > _MOST_FILES:
             self._crowded.add(pattern)
             return []
         # A pattern that is written does not hide the edits to a file that is read by its name.
-        written = list(map(_escaped, self._written)) if _ANY in str(pattern) else []
+        written = list(map(_escaped, self._written)) if UNKNOWN in str(pattern) else []
         return [
             path
             for path in sorted(map(Path, found))
@@ -152,9 +112,13 @@ class Files:
     def _digest(self, path: Path) -> str:
         key = path, _stamp(path)  # A workflow may write the file before it runs the step.
         if key not in self._digests:
-            with path.open("rb") as file:
-                self._digests[key] = hashlib.file_digest(file, "sha256").hexdigest()
+            self._digests[key] = _content(path)
         return self._digests[key]
+
+
+def _content(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _stamp(path: Path) -> tuple[int, int, int]:
@@ -163,14 +127,10 @@ def _stamp(path: Path) -> tuple[int, int, int]:
 
 
 def _escaped(pattern: Path) -> str:
-    return glob.escape(str(pattern)).replace("[*]", _ANY)
+    return glob.escape(str(pattern)).replace("[*]", UNKNOWN)
 
 
-def _folder(pattern: Path) -> Path:
-    return next((parent for parent in pattern.parents if _ANY not in str(parent)), pattern)
-
-
-def _refresh(code: "Code", callers: list[FunctionType], path: Path, digest: str) -> str | None:
+def _refresh(code: Code, callers: list[FunctionType], path: Path, digest: str) -> str | None:
     """Empty the `functools` caches that may hold an edited file. Name any other memo that may."""
     keeper, changed = None, _stamp(path)[2]
     for function in callers:
@@ -187,317 +147,3 @@ def _refresh(code: "Code", callers: list[FunctionType], path: Path, digest: str)
             if assigns or wrapper or path.suffix == ".py":
                 keeper = function.__qualname__
     return keeper
-
-
-class Code:
-    """Functions that may call each other, among the other objects that they reach."""
-
-    def __init__(self, reached: list[Any], project: Project, *, writing: bool = False) -> None:
-        self.writing = writing  # whether it is asked what it writes, or else what it reads
-        self.project = project
-        self.reached = reached
-        functions = (each for each in reached if type(each) is FunctionType)
-        self.frames = {f: _Frame(self, f) for f in functions if project.owns_function(f)}
-
-    def paths(self) -> Iterator[tuple[FunctionType, Path]]:
-        """Each function that reads, or else writes, a file, and the absolute pattern of it."""
-        homes = [Path.cwd(), self.project.directory or Path.cwd()]
-        for function, frame in self.frames.items():
-            for call in frame.usage.call_nodes:
-                with suppress(Exception):  # such as a text that is no path, or endless recursion
-                    for text in frame.accesses(call):
-                        path = Path(os.path.normpath(Path(text).expanduser().absolute()))
-                        folder = _folder(path / _ANY)
-                        is_vague = not re.search(r"[^\W_]", str(path.relative_to(folder)))
-                        beside = [*homes, Path(function.__code__.co_filename)]
-                        # All that lies beside the code would take in the code and its output.
-                        is_all = is_vague and any(each.is_relative_to(folder) for each in beside)
-                        if not (is_all or _starts_unknown(text) or "\0" in text):
-                            yield function, path
-
-    @cached_property
-    def mentions(self) -> dict[str, list[tuple["_Frame", ast.Call | None]]]:
-        """By name, the calls to a function, with None where it is passed around."""
-        found: dict[str, list[tuple[_Frame, ast.Call | None]]] = defaultdict(list)
-        for function, frame in self.frames.items():
-            calls = [(last_name(call.func), call) for call in frame.usage.call_nodes]
-            for name, call in [*calls, *((name, None) for name in frame.usage.passed_names)]:
-                aliased = functions_in(function.__globals__.get(name))
-                for each in {name, *(alias.__name__ for alias in aliased)}:
-                    found[each].append((frame, call))
-        return found
-
-    @cached_property
-    def wrappers(self) -> dict[object, Any]:
-        kinds = ("_lru_cache_wrapper", "cached_property")
-        memos = (each for each in self.reached if name_of(type(each)) in kinds)
-        return {passive.layers(getattr(memo, "func", memo))[-1]: memo for memo in memos}
-
-    def callers(self, function: FunctionType) -> list[FunctionType]:
-        """The function and all that lead to it."""
-        found, seen = [function], {function}
-        for each in found:
-            new = {frame.function for frame, _ in self.mentions[_called_as(each)]} - seen
-            found += new
-            seen |= new
-        return found
-
-    @cached_property
-    def by_class_name(self) -> dict[str, list[Any]]:
-        found = defaultdict(list)
-        for value in self.reached:
-            for base in passive.ancestors(value if is_a(value, type) else type(value))[:-1]:
-                found[name_of(base)].append(value)
-        return found
-
-
-class _Frame:
-    """A function with the arguments of one call, or else those of all calls to it."""
-
-    def __init__(
-        self, code: Code, function: FunctionType, given: _Arguments | None = None, depth: int = 0
-    ) -> None:
-        self.function, self.usage = function, usage_of(function)
-        self._code, self._given, self._depth = code, given, depth
-        self._known: dict[ast.AST, list[Any]] = {}
-
-    def accesses(self, call: ast.Call) -> list[str]:
-        """The paths that a call to a library reads, or else writes."""
-        name, receiver = last_name(call.func), getattr(call.func, "value", None)
-        if not (_READER.fullmatch(name) or _WRITER.fullmatch(name)) or self._callees(call):
-            return []
-        named = [k.value for k in call.keywords if _PATH_KEYWORD.fullmatch(k.arg or "")]
-        operands = [*filter(None, [receiver]), *call.args[:2], *named]
-        writing, writes = self._code.writing, bool(_WRITER.fullmatch(name))
-        if name == "open" or name.endswith("File"):
-            modes = [k.value for k in call.keywords if k.arg == "mode"]
-            modes += call.args[:2] if receiver else call.args[1:2]
-            writes = any(_WRITING_MODE.fullmatch(text) for m in modes for text in self._texts(m))
-            writes |= last_name(receiver) in ("dbm", "os", "shelve")
-        elif name.startswith("copy"):
-            writes, operands = writing, call.args[writing : writing + 1]
-        elif name in ("write_text", "write_bytes", "dump"):  # The other operand is the content.
-            operands = call.args[1:2] + named if name == "dump" else operands[:1]
-        elif name == "replace" and len(call.args) == 2 and last_name(receiver) != "os":
-            return []
-        return self._named_by(call, operands) if writes == writing else []
-
-    def _named_by(self, call: ast.Call, operands: list[ast.expr]) -> list[str]:
-        name, receiver = last_name(call.func), getattr(call.func, "value", None)
-        if name == "get_template" and receiver and call.args:
-            searched = ast.Starred(ast.Attribute(ast.Attribute(receiver, "loader"), "searchpath"))
-            folders = self._texts(receiver) + self._texts(searched)
-            return _with_included(folders, self._texts(call.args[0]))
-        texts = [text for operand in operands for text in self._texts(operand)]
-        if name in ("mkdir", "makedirs"):  # for the output of a library or another program
-            is_own = not re.search("parent\\b|dirname", ast.unparse(call))
-            return [f"{folder}/{_ANY}" for folder in texts if is_own]
-        if name == "import_module" and call.args and not isinstance(call.args[0], ast.Constant):
-            roots = [root for root in sys.path if not is_library_file(f"{root}{os.sep}")]
-            names = [text.replace(".", "/") for text in texts if text[:1].isalpha()]
-            return [str(Path(root, f"{name}.py")) for name in names for root in roots]
-        return texts
-
-    def _texts(self, node: ast.AST) -> list[str]:
-        return _texts(self.values(node))
-
-    def values(self, node: ast.AST) -> list[Any]:
-        """All that an expression may give."""
-        if node not in self._known:
-            self._known[node] = []  # in case it depends on itself
-            found = {v if type(v) is str else id(v): v for v in self._evaluate(node)}
-            self._known[node] = list(found.values()) if len(found) <= _MOST_CHOICES else [_ANY]
-        return self._known[node]
-
-    def _evaluate(self, node: ast.AST) -> list[Any]:
-        match node:
-            case ast.Constant(value):
-                return [value]
-            case ast.Name():
-                return self._name(node)
-            case ast.Attribute(holder, name):
-                return [found for v in self.values(holder) for found in self._attribute(v, name)]
-            case ast.Subscript(holder, key):
-                pairs = product(self.values(holder), self.values(key))
-                return [item for pair in pairs for item in _items(*pair)]
-            case ast.Starred(looped):  # A pattern stands for the files that it matches.
-                lists = (
-                    dict.keys(v) if is_a(v, dict) else members_of(v) or [v]
-                    for v in self.values(looped)
-                )
-                return [member for members in lists for member in members]
-            case ast.Call():
-                return self._call(node)
-            case ast.BinOp(left, operator, right):
-                return _apply(type(operator).__name__, [self._texts(left), self._texts(right)])
-            case ast.JoinedStr(pieces):
-                return _apply("Add", list(map(self._texts, pieces)))
-            case ast.FormattedValue(inner, _, None) | ast.NamedExpr(_, inner):
-                return self.values(inner)
-            case ast.BoolOp(_, options):
-                return [value for option in options for value in self.values(option)]
-            case ast.IfExp(_, first, second):
-                return self.values(first) + self.values(second)
-            case ast.List(members) | ast.Tuple(members):
-                return [[value for member in members for value in self.values(member)]]
-            case ast.Dict(keys, members):
-                entries = zip(keys, members, strict=True)
-                return [{last_name(k) or k: v for k, m in entries for v in self.values(m)}]
-        return [_ANY]
-
-    def _name(self, node: ast.Name) -> list[Any]:
-        place = node.lineno, node.col_offset
-        earlier = [value for end, value in self.usage.bindings.get(node.id, ()) if end <= place]
-        # To take a file for written hides its edits, so there only the last assignment counts.
-        found = [
-            v for each in earlier[-1 if self._code.writing else 0 :] for v in self.values(each)
-        ]
-        if node.id in _parameters(self.function):
-            found += self._parameter(node.id)
-        outer = variables(self.function, self.usage, Chain(node.id), self._code.project)
-        return [*found, *(variable.value for variable in outer)] or [_ANY]
-
-    def _parameter(self, name: str) -> list[Any]:
-        default = [value for each, value in passive.defaults(self.function) if each == name]
-        calls = self._calls if self._given is None else [self._given]
-        found = [v for call in calls for v in call.get(name) or default or [_ANY]] or [_ANY]
-        if not any(value is _ANY for value in found):
-            return found
-        if name in ("self", "cls"):
-            class_name = self.function.__qualname__.split(".")[-2:][0]
-            known = self._code.by_class_name[class_name]
-            return found + ([each for each in known if not is_a(each, type)] or known)
-        return found + default
-
-    @cached_property
-    def _calls(self) -> list[_Arguments]:
-        calls = []
-        for frame, call in self._code.mentions[_called_as(self.function)]:
-            callees = frame.values(call.func) if call else [_ANY]
-            for callee in callees:
-                if call and (is_a(callee, type) or self.function in functions_in(callee)):
-                    calls.append(frame._arguments(self.function, call, callee))
-                elif callee is _ANY:
-                    calls.append({name: [_ANY] for name in _parameters(self.function)})
-        return calls
-
-    def _arguments(self, function: FunctionType, call: ast.Call, callee: Any = None) -> _Arguments:
-        names, given = _parameters(function), call.args
-        if type(callee) is partial:
-            given = [*map(ast.Constant, callee.args), *given]
-        if names[:1] in (("self",), ("cls",)):
-            given = [getattr(call.func, "value", call.func), *given]
-        pairs = [*zip(names, given, strict=False), *((k.arg, k.value) for k in call.keywords)]
-        return {name: self.values(value) for name, value in pairs if name}
-
-    def _callees(self, call: ast.Call) -> list[Any]:
-        """The project's own functions and classes that a call may go to."""
-        project, values = self._code.project, self.values(call.func)
-        classes = [v for v in values if is_a(v, type) and project.owns_class(v)]
-        return classes + [
-            f for v in values for f in functions_in(v)[-1:] if project.owns_function(f)
-        ]
-
-    def _call(self, call: ast.Call) -> list[Any]:
-        if callees := self._callees(call):  # A class stands for the objects that it will make.
-            return [
-                value
-                for each in callees
-                for value in (
-                    [each] if is_a(each, type) else self._result(each, self._arguments(each, call))
-                )
-            ]
-        name, receiver = last_name(call.func), getattr(call.func, "value", None)
-        match name, call.args:
-            case "get", [key, *default] if receiver:
-                return self.values(ast.BoolOp(ast.Or(), [ast.Subscript(receiver, key), *default]))
-            case "getenv", [_, default]:
-                return [_ANY, *self.values(default)]
-            case "values" | "items", [] if receiver:
-                return [members_of(each) or _ANY for each in self.values(receiver)]
-            case "enumerate" | "list" | "sorted", [collection, *_]:
-                return self.values(collection)
-        if name not in _OPERATIONS:
-            return [_ANY]
-        is_module = last_name(receiver) in _MODULES or (
-            last_name(receiver) == "path" and call.args and hasattr(os.path, name)
-        )
-        operands = [receiver, *call.args] if receiver and not is_module else call.args
-        keywords = {k.arg: self._texts(k.value) for k in call.keywords if k.arg}
-        return _apply(name, list(map(self._texts, operands)), keywords)
-
-    def _result(self, function: FunctionType, given: _Arguments) -> list[Any]:
-        frame = _Frame(self._code, function, given, self._depth + 1)
-        returned = frame.usage.returned if self._depth < _MOST_CALLS_DEEP else []
-        return [value for node in returned for value in frame.values(node)] or [_ANY]
-
-    def _attribute(self, value: Any, name: str) -> list[Any]:
-        if type(value) is str or is_a(value, PurePath):
-            return _apply(name, [_texts([value])]) if name in _PROPERTIES else [_ANY]
-        is_enum_part = is_a(value, Enum) and name in ("name", "value")
-        found = [passive.attribute(value, f"_{name}_" if is_enum_part else name)]
-        member = passive.class_attribute(value if is_a(value, type) else type(value), name)
-        if is_exactly(member, property) and member.fget in self._code.frames:
-            return self._result(member.fget, {"self": [value]})
-        if is_a(value, type):
-            for method in functions_in(passive.class_attribute(value, "__init__")):
-                if frame := self._code.frames.get(method):
-                    assigned = frame.usage.bindings.get(f"self.{name}", ())
-                    found += [v for _, node in assigned for v in frame.values(node)]
-        return [each for each in found if each is not passive.ABSENT] or [_ANY]
-
-
-def _with_included(folders: list[str], names: list[str]) -> list[str]:
-    """The paths of Jinja templates, and of those that they name."""
-    found = list(product(folders, names))
-    for folder, name in found:
-        text = path.read_text(errors="replace") if (path := Path(folder, name)).is_file() else ""
-        found += [pair for pair in product([folder], _INCLUDED.findall(text)) if pair not in found]
-    return [str(Path(*pair)) for pair in found]
-
-
-def _called_as(function: FunctionType) -> str:
-    return function.__qualname__.removesuffix(".__init__").rpartition(".")[2]
-
-
-def _parameters(function: FunctionType) -> tuple[str, ...]:
-    code = function.__code__
-    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-
-
-def _starts_unknown(path: str) -> bool:
-    return Path(path).parts[:1] == (_ANY,)
-
-
-def _items(holder: Any, key: Any) -> list[Any]:
-    if is_a(holder, dict) and is_exactly(key, str, int) and _ANY not in str(key):
-        return [dict.get(holder, key)]
-    if is_exactly(holder, list, tuple) and type(key) is int:
-        return list(holder[key : key + 1])
-    return members_of(holder) or [_ANY]
-
-
-def _texts(values: list[Any]) -> list[str]:
-    def text(value: Any) -> str:
-        is_path = is_a(value, PurePath) and passive.package_of(type(value)) == "pathlib"
-        if is_a(value, str):
-            return str.__str__(value)
-        return str(value) if is_path or type(value) is int else _ANY
-
-    return list(dict.fromkeys(text(value) for value in values if value is not None))
-
-
-def _apply(name: str, operands: list[list[str]], keywords: Any = ()) -> list[Any]:
-    """An operation's result for each choice of operands."""
-    choices = [*operands, *dict(keywords).values()]
-    if prod(map(len, choices)) > _MOST_CHOICES:
-        choices = [each if len(each) == 1 else [_ANY] for each in choices]
-    results = []
-    for chosen in product(*choices):
-        result: object = _ANY
-        if name == "Add" or not any(map(_starts_unknown, chosen[:1])):
-            named = dict(zip(keywords, chosen[len(operands) :], strict=True))
-            with suppress(Exception):  # It is something else of that name, or the step would fail.
-                result = _OPERATIONS[name](*chosen[: len(operands)], **named)
-        results.append(result)
-    return results

@@ -3,15 +3,17 @@
 import threading
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
 from fxtr.experiment.code import registry
-from fxtr.experiment.code.files import Code, Files
+from fxtr.experiment.code.files import Files, Watch
 from fxtr.experiment.code.identity import CodeIdentity
 from fxtr.experiment.code.mutations import Search
 from fxtr.experiment.code.ownership import Namespace, Project, namespace_of
 from fxtr.experiment.code.passive import functions_in, is_dunder
+from fxtr.experiment.code.paths import Code
 from fxtr.experiment.code.state import State
 from fxtr.experiment.code.symbols import Walk
 
@@ -32,6 +34,7 @@ class Survey:
         self._state = State(of_job=of_job)
         self._writers: dict[str | None, _Writers] = {}  # by the installed package that counts
         self._files = Files()
+        self._watches: dict[str, Watch] = {}  # by the digest of an identity
         self._searched_for_files: set[FunctionType] = set()
 
     def identify(self, function: object) -> CodeIdentity:
@@ -50,13 +53,20 @@ class Survey:
             walk = Walk.settled(function, project, self._state)
             code = Code(walk.reached, project)
             writers = partial(self._file_writers, home, functions, code.reached if is_step else [])
-            return walk.identity(self._files.read_by(code, writers, watch=is_step))
+            watch = Watch()
+            identity = walk.identity(self._files.read_by(code, writers, watch))
+            self._watches[identity.digest] = watch
+            return identity
+
+    def edited_file(self, code: CodeIdentity) -> Path | None:
+        """A file that is no longer as it was when it counted toward this identity."""
+        watch = self._watches.get(code.digest)
+        return watch.edited() if watch else None
 
     def close(self) -> None:
         """The job is over: whatever changes its steps' state from now on is an edit."""
         with _lock:
             self._state.leave()
-            self._files.warn_of_edits()
 
     def _file_writers(self, home: Namespace, own: list[FunctionType], met: list[Any]) -> Code:
         """The code of the steps that have not yet been searched for the files they write."""

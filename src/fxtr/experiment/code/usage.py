@@ -66,6 +66,7 @@ class Usage:
     shuffled: set[Chain] = field(default_factory=set)
     calls: list[Call] = field(default_factory=list)
     call_nodes: list[ast.Call] = field(default_factory=list)
+    switches: set[ast.AST] = field(default_factory=set)  # what only decides to fail or to wait
     returned: list[ast.expr] = field(default_factory=list)
     imports: dict[str, list[Import]] = field(default_factory=lambda: defaultdict(list))
     aliases: dict[str, list[Chain]] = field(default_factory=dict)
@@ -178,6 +179,10 @@ def _note(usage: Usage, node: ast.AST) -> None:
             usage.inner_docstrings.append(ast.get_docstring(node) or "")
         case ast.AugAssign(target):
             usage.tallies.update(_chains(target))
+        case ast.If(test) | ast.While(test) if _only_stops(node):
+            names = set(map(last_name, ast.walk(test)))
+            if isinstance(node, ast.While) or names & {"exists", "is_file", "isfile"}:
+                usage.switches.update(ast.walk(node))
         case ast.Return(ast.expr() as value):
             usage.returned.append(value)
         case ast.Assign([target], value) | ast.AnnAssign(target, _, value):
@@ -202,6 +207,16 @@ def _note(usage: Usage, node: ast.AST) -> None:
                 usage.imports[alias.asname or alias.name].append(
                     Import(submodule, name, alias.name)
                 )
+
+
+def _only_stops(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.If(test, body, []) | ast.While(test, body, []):
+            assigns = any(isinstance(part, ast.NamedExpr) for part in ast.walk(test))
+            return not assigns and all(map(_only_stops, body))
+        case ast.Expr(ast.Call(callee) | ast.Await(ast.Call(callee))):
+            return last_name(callee) in ("sleep", "exit", "_exit", "kill")
+    return isinstance(statement, ast.Raise)
 
 
 def _bind(usage: Usage, target: ast.expr, value: ast.expr | None, after: ast.expr | None) -> None:
