@@ -293,3 +293,28 @@ def test_workers_never_draw_the_same_random_numbers(script):
     launch.edit("note(getrandbits(60))", "note(shared.random())")
     launch.edit("@fxtr.step(", "shared = Random(0)\n@fxtr.step(")
     assert "`shared` is a random generator" in launch.run("process", status=1)[1]
+
+
+def test_a_worker_reads_its_own_environment_and_dispatches_by_type(script):
+    launch = script(
+        """
+    from functools import singledispatch
+    from os import environ
+
+    @singledispatch
+    def threads(n):
+        return "unregistered"
+
+    @threads.register
+    def _(n: int):
+        return environ.get("OMP_NUM_THREADS", "the launcher's")
+
+    @fxtr.step
+    def work(n: int) -> str:
+        return threads(n)
+
+    os.environ.pop("OMP_NUM_THREADS", None)
+    """
+        + LAUNCH
+    )
+    assert printed(launch, "process") == "['1', '1', '1']"

@@ -1,5 +1,6 @@
 """One attempt at one call. Made in the launcher by itself, it is also its step's context."""
 
+import asyncio
 import inspect
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -31,6 +32,7 @@ class LocalContext(CallContext, SlotHolder):
     """The context of a step that runs in the launcher."""
 
     index: int
+    runner: asyncio.Task[None] | None = None  # that of an async step
 
     @property
     def step(self) -> Step:
@@ -114,6 +116,7 @@ class Call(LocalContext):
         run = self.node.run
         if run.scheduler.live.pop(self, None) is None:
             return
+        self.runner = None  # which refers back to it
         self.seconds = perf_counter() - self.started if self.holds_slot else self.spent
         if not isinstance(result, bytes):
             self.failure, self.fatal = INTERRUPTED if result.is_interruption else result, fatal

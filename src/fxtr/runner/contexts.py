@@ -1,6 +1,5 @@
 """One invocation of a step's function, wherever it runs, and the context that the function sees."""
 
-import asyncio
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -19,11 +18,12 @@ from fxtr.store.records import INTERRUPTED, CallNotes, Failure, Usage
 E = TypeVar("E")
 Invoke = Callable[[StepContext, Any], Any]  # a caller's `call` or `call_batch`
 Write = Callable[[Any], Any]  # its `write` or `write_batch`
+Work = tuple[Invoke, Any, Write]
 
 MAX_LOG_LINES = 10_000
 
 
-def batch_work(caller: Caller, rows: Sequence[Row]) -> tuple[Invoke, Any, Write]:
+def batch_work(caller: Caller, rows: Sequence[Row]) -> Work:
     """The arguments with which a context executes a batch, and finishes with a list of results."""
     return caller.call_batch, rows, partial(caller.write_batch, count=len(rows))
 
@@ -32,7 +32,6 @@ class CallContext(StepContext):
     """A subclass says only how to reach the job. Its methods are called from the step's thread."""
 
     # A job makes very many of these, so what is rarely set stays on the class.
-    runner: asyncio.Task[None] | None = None  # that of an async step
     is_stopped = False  # it has failed or been ended from outside, so it may request no more
     _is_deferred = False
     _lines = 0
@@ -87,7 +86,6 @@ class CallContext(StepContext):
                     self.fail(*self._meaning_of(error))
         else:
             self.finish(written)
-        self.runner = None
 
     def _stop_itself(self) -> bool:
         """False if it was stopped from outside, when nobody is waiting to hear how it ended."""

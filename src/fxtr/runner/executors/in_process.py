@@ -79,4 +79,5 @@ class _LocalBatch(LocalContext, Errand):
             conclude(*arguments)
 
     def forget(self) -> None:
+        self.runner = None
         self._running.remove(self)

@@ -2,8 +2,11 @@
 
 import ast
 import io
+import os
 import random
 import sys
+import threading
+import weakref
 from collections.abc import Iterator
 from operator import attrgetter
 from types import FunctionType, MemberDescriptorType, ModuleType
@@ -14,6 +17,7 @@ import msgspec
 from fxtr.experiment.code import sources
 from fxtr.experiment.code.ownership import file_of
 
+_LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _STRUCT_OPTIONS = (
     *("frozen", "eq", "order", "array_like", "gc", "weakref", "dict", "cache_hash"),
@@ -69,10 +73,17 @@ def is_random_generator(value: object) -> bool:
     return issubclass(type(value), kinds) and not isinstance(value, random.SystemRandom)
 
 
-def own_generator(value: object) -> tuple[Any, ...] | None:
-    """`from random import choice` binds the module's hidden generator. A worker uses its own."""
+def workers_own(value: object) -> tuple[Any, ...] | None:
+    """A reduction for what belongs to one process, so that a worker uses its own."""
+    if value is os.environ:  # a copy would also carry the launcher's credentials to a cluster
+        return getattr, (os, "environ")
+    if type(value) in _LOCKS:
+        return _LOCKS[type(value)], ()
+    if type(value) is weakref.WeakKeyDictionary:  # such as a `singledispatch` function's cache
+        return weakref.WeakKeyDictionary, (dict(value),)
     if type(value) is random.SystemRandom:
         return random.SystemRandom, ()
+    # `from random import choice` binds the module's hidden generator.
     for name in ("random", "numpy.random") if is_random_generator(value) else ():
         if name in sys.modules and sys.modules[name].random.__self__ is value:
             return attrgetter("random.__self__"), (sys.modules[name],)

@@ -14,7 +14,6 @@ import linecache
 import marshal
 import re
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -30,12 +29,11 @@ from fxtr.experiment.steps import Step
 from fxtr.runner.executors import shells
 from fxtr.runner.executors.remaking import (
     is_random_generator,
-    own_generator,
     remaker,
     struct_reduction,
+    workers_own,
 )
 
-_LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
 _CACHED_FUNCTION = type(functools.cache(len))
 _LOCATION_NAMES = ("__package__", "__file__")
 _SHELLS_OWN = {*_LOCATION_NAMES, "__name__", "__path__", "__spec__", "__loader__", "__builtins__"}
@@ -183,10 +181,8 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             return self._remakers[id(value)], ()
         if kind is CodeType:  # cloudpickle would drop the file's name, which tracebacks need
             return marshal.loads, (marshal.dumps(value),)
-        if reduction := own_generator(value):
+        if reduction := workers_own(value):
             return reduction
-        if kind in _LOCKS:
-            return _LOCKS[kind], ()
         if issubclass(kind, ModuleType) and self._is_own(value):
             self._expose(value.__name__)
             return shells.shell, (value.__name__, _location(value))

@@ -9,7 +9,7 @@ import itertools
 import os
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from typing import Any
 from fxtr.entity_defns.schema import ArrayType
 from fxtr.experiment.steps import Step
 from fxtr.runner.branches import promise
-from fxtr.runner.contexts import batch_work
+from fxtr.runner.contexts import Work, batch_work
 from fxtr.runner.conversion import Caller, Row
 from fxtr.runner.executors.hosts import Message, Port
 from fxtr.runner.executors.shells import Unpacker
@@ -43,6 +43,7 @@ class WorkerErrand:
     task: _Task
     batches: deque[tuple[bytes, list[Row]]]  # those not yet started: a key, and the calls' cells
     running: WorkerCall | None = None
+    runner: asyncio.Task[None] | None = None
 
 
 class Worker:
@@ -140,7 +141,7 @@ class Worker:
         task, batches = self._assigned.pop(number)
         errand = self._errands[number] = WorkerErrand(number, self._tasks[task], deque(batches))
         if errand.task.step.is_async:
-            self.loop.call_soon_threadsafe(self._run_next_on_loop, errand)
+            self.loop.call_soon_threadsafe(self._start_on_loop, errand)
         else:
             self._work.put(partial(self._run_in_thread, errand))
 
@@ -157,10 +158,10 @@ class Worker:
         self._assigned.pop(number, None)
         if errand := self._errands.pop(number, None):
             errand.batches.clear()
-            if call := errand.running:
-                call.is_stopped = True
-                if runner := call.runner:
-                    self.loop.call_soon_threadsafe(runner.cancel)
+            if errand.running is not None:
+                errand.running.is_stopped = True
+            if errand.runner is not None:
+                self.loop.call_soon_threadsafe(errand.runner.cancel)
 
     def _on_expire(self, number: int, position: int) -> None:
         """Answered from the loop, so that the launcher learns whether that is stuck."""
@@ -185,31 +186,34 @@ class Worker:
         threading.Thread(target=turn, name="fxtr-loop", daemon=True).start()
         return loop
 
-    def _next_call(self, errand: WorkerErrand) -> tuple[WorkerCall, list[Row]] | None:
-        try:
-            key, rows = errand.batches.popleft()
-        except IndexError:
-            self._errands.pop(errand.number, None)
-            return None
-        position = errand.running.position + 1 if errand.running else 0
-        errand.running = WorkerCall(self, errand, position, key)
-        return errand.running, rows
+    def _calls(self, errand: WorkerErrand) -> Iterator[tuple[WorkerCall, Work]]:
+        while True:
+            try:
+                key, rows = errand.batches.popleft()
+            except IndexError:
+                break
+            position = errand.running.position + 1 if errand.running else 0
+            errand.running = WorkerCall(self, errand, position, key)
+            yield errand.running, batch_work(errand.task.caller, rows)
+        self._errands.pop(errand.number, None)
 
     def _run_in_thread(self, errand: WorkerErrand) -> None:
-        for call, rows in iter(partial(self._next_call, errand), None):
-            contextvars.copy_context().run(call.execute, *batch_work(errand.task.caller, rows))
+        for call, work in self._calls(errand):
+            contextvars.copy_context().run(call.execute, *work)
 
-    def _run_next_on_loop(self, errand: WorkerErrand) -> None:
-        """Each call has a task of its own, so that it sees no other's context variables."""
-        if following := self._next_call(errand):
-            work = self._run_on_loop(errand, *following)
-            following[0].runner = self.loop.create_task(work, context=contextvars.Context())
+    def _start_on_loop(self, errand: WorkerErrand) -> None:
+        errand.runner = self.loop.create_task(
+            self._run_on_loop(errand), context=contextvars.Context()
+        )
 
-    async def _run_on_loop(self, errand: WorkerErrand, call: WorkerCall, rows: list[Row]) -> None:
+    async def _run_on_loop(self, errand: WorkerErrand) -> None:
         # It fires only if the step awaits. One that computes gets no company on this worker.
         awaiting = self.loop.call_later(
             _AWAITING_SECONDS, self.port.post, ("awaiting", errand.number), True
         )
-        await call.execute_async(*batch_work(errand.task.caller, rows))
+        for call, work in self._calls(errand):
+            await call.execute_async(*work)
+            if len(contextvars.copy_context()) > 1:  # it set one that the next must not see
+                self._start_on_loop(errand)
+                break
         awaiting.cancel()
-        self._run_next_on_loop(errand)
