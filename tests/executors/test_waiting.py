@@ -51,6 +51,42 @@ def test_calls_that_block_on_a_waiting_calls_lock_cannot_keep_it_from_a_slot(kin
     assert len(run(step_around(kind, call, **limits), 40).result) == 40
 
 
+def test_a_new_step_does_not_queue_for_loading_behind_a_def_call_that_waits(notes, monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+
+    def waiting_for(line):
+        async def wait(context, n):
+            async with context.waiting("the next"):
+                await asyncio.sleep(0.05)
+                notes.add("waiting")
+                await (until(lambda: line in notes.lines()) if line else asyncio.sleep(1))
+            return n
+
+        return wait
+
+    @fxtr.step(executor="thread", version=1)
+    async def gate(context, n: int, count: int) -> int:
+        async with context.waiting("the others"):
+            await until(lambda: len(notes.lines()) >= count)
+        return n
+
+    async def last(context, n):
+        notes.add("last")
+        return n
+
+    @fxtr.workflow
+    async def flow(context, n, two, three):
+        first = step_around("async def", waiting_for("last"), "first")
+        context.run_step("first", first, {"n": n}, map_over=["i"])
+        n = context.run_step("gate", gate, {"n": two, "count": two})
+        context.run_step("second", step_around("def", waiting_for(None), "second"), {"n": n})
+        n = context.run_step("next gate", gate, {"n": n, "count": three})
+        return context.run_step("last", step_around("async def", last, "last"), {"n": n})
+
+    inputs = {"n": numbers(range(2)), "two": 2, "three": 3}
+    assert fxtr.run(flow, inputs, root="r", executor="process", max_concurrency=1).result.item()
+
+
 def test_a_def_steps_clock_stops_while_it_waits(executor):
     async def wait(context, n):
         async with context.waiting("a while"):

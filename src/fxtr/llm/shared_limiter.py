@@ -11,7 +11,7 @@ from fxtr.llm.model import Model
 from fxtr.llm.options import Options
 
 T = TypeVar("T")
-Action = Callable[..., Awaitable[T]]  # takes the limiter first
+Action = Callable[..., Awaitable[T] | T]  # takes the limiter first
 
 
 class SharedLimiter:
@@ -26,10 +26,10 @@ class SharedLimiter:
         return await self._do(_acquire, tokens, first)
 
     async def is_withdrawn(self, permit: Permit) -> bool:
-        return await self._do(_is_withdrawn, permit)
+        return await self._do(Limiter.is_withdrawn, permit)
 
     async def report(self, permit: Permit, outcome: Outcome) -> None:
-        await self._do(_report, permit, outcome)
+        await self._do(Limiter.report, permit, outcome)
 
     async def _do(self, action: Action[T], *arguments: Any) -> T:
         request = (self._model, self._options, action, *arguments)
@@ -39,7 +39,8 @@ class SharedLimiter:
 
 
 async def _with_limiter(model: Model, options: Options, action: Action[T], *arguments: Any) -> T:
-    return await action(limiter_for(model, options), *arguments)
+    result = action(limiter_for(model, options), *arguments)
+    return await result if isinstance(result, Awaitable) else result
 
 
 async def _acquire_soon(limiter: Limiter, tokens: int, first: bool) -> Permit | None:
@@ -61,11 +62,3 @@ async def _acquire_soon(limiter: Limiter, tokens: int, first: bool) -> Permit | 
 
 async def _acquire(limiter: Limiter, tokens: int, first: bool) -> Permit:
     return await asyncio.wrap_future(limiter.acquire(tokens, first=first))
-
-
-async def _is_withdrawn(limiter: Limiter, permit: Permit) -> bool:
-    return limiter.is_withdrawn(permit)
-
-
-async def _report(limiter: Limiter, permit: Permit, outcome: Outcome) -> None:
-    limiter.report(permit, outcome)

@@ -1,8 +1,6 @@
 """The launcher's side of one worker: what it has been sent, and what its messages mean."""
 
 import asyncio
-import itertools
-import math
 import pickle
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,82 +10,17 @@ from typing import TYPE_CHECKING, Any
 from fxtr.runner.calls import call_here
 from fxtr.runner.conversion import Result
 from fxtr.runner.executors.cargo import Hold
-from fxtr.runner.executors.errands import Errand
-from fxtr.runner.executors.hosts import Message, round_seconds
+from fxtr.runner.executors.errands import RemoteErrand
+from fxtr.runner.executors.hosts import Message
 from fxtr.runner.failures import describe, storable
-from fxtr.runner.queues import TaskQueue
 from fxtr.store.records import CallNotes, Failure
 
 if TYPE_CHECKING:
     from fxtr.runner.executors.pool import Pool
 
-_ANSWER_SECONDS = 2.0  # a loop that takes longer than this to cancel a call is stuck
-_RETIRING_SECONDS = 60.0  # for the neighbours of an endless call to finish
-_MOST_CALLS = 1000  # in one errand
-_GROWTH = 4
-
-_numbers = itertools.count()
-
 
 class WorkerCrashError(Exception):
     """A worker died while it was making a call."""
-
-
-class RemoteErrand(Errand):
-    def __init__(self, queue: TaskQueue, most: int, worker: "Connection") -> None:
-        super().__init__(queue, most)
-        self.number = next(_numbers)
-        self.has_started = False
-        self.may_chain = True  # whether calls like these may share an errand
-        self._worker = worker
-        self._round = round_seconds(len(worker.pool.ready))
-        self._recall: asyncio.TimerHandle | None = None
-        if self.remaining > 1:  # if its calls turn out slow, the rest must not wait behind them
-            overdue = min(4 * self._round, (queue.executor.timeout or math.inf) / 2)
-            self._recall = queue.executor.loop.call_later(overdue, self.recall)
-
-    def recall(self) -> None:
-        """Take back the batches that have not started."""
-        if not self.has_started:
-            self.give_back(self.remaining)
-        elif self.remaining > 1:
-            self._worker.send("recall", self.number)
-
-    def cancel(self) -> None:
-        self._worker.send("drop", self.number)
-
-    def expire(self) -> None:
-        worker, loop = self._worker, self.queue.executor.loop
-        if self.task.step.is_async:
-            worker.send("expire", self.number, self.position)
-            loop.call_later(_ANSWER_SECONDS, self._end_if_stuck, self.position)
-            return
-        # Only the end of its process stops a thread.
-        worker.is_retiring = True
-        loop.call_later(_RETIRING_SECONDS, worker.end, None)
-        self.cancel()
-        worker.blame(self, self.timed_out())
-
-    def _end_if_stuck(self, position: int) -> None:
-        if self.remaining and self.position == position:
-            self._worker.end(self.timed_out())
-
-    def forget(self) -> None:
-        if self._recall is not None:
-            self._recall.cancel()
-        if not self.has_started:
-            self.cancel()
-        self._worker.release(self)
-        self.queue.reach = self._next_reach()
-
-    def _next_reach(self) -> int:
-        """Size the next errands to take about one round, growing with the evidence."""
-        queue, count = self.queue, len(self.batches)
-        if not self.may_chain or self.position < count:
-            return 1
-        fitting = self._round * count / max(self.seconds, 1e-6)
-        limit = min(max(queue.reach, _GROWTH * count), _MOST_CALLS // queue.executor.batch_size)
-        return max(1, int(min(fitting, limit)))
 
 
 class Connection:
@@ -98,6 +31,7 @@ class Connection:
         self.parcels = 0  # how many it has been sent
         self.tasks: set[object] = set()  # those that it has been told of
         self.is_ready = False
+        self.is_thread_busy = False  # with a `def` step, behind which loading would have to wait
         self.is_retiring = False
         self.idle_since = 0.0
         self.hold = Hold(pool.cargo, self.send)
@@ -115,6 +49,7 @@ class Connection:
     def assign(self, errand: RemoteErrand, contents: Message, is_heavy: bool) -> None:
         """The worker first loads a new task or heavy cargo, outside the step's timeout."""
         self.errands[errand.number] = errand
+        self.is_thread_busy |= not errand.task.step.is_async
         self.send("assign", errand.number, *contents)
         if is_heavy or errand.task not in self._prepared:
             self.send("prepare", errand.number)
@@ -125,6 +60,7 @@ class Connection:
     def release(self, errand: RemoteErrand) -> None:
         del self.errands[errand.number]
         self.awaiting.discard(errand.number)
+        self.is_thread_busy &= errand.task.step.is_async
         if self.is_retiring and not self.errands:
             self.end(None)
         self.pool.update(self)

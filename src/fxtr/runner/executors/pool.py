@@ -74,7 +74,7 @@ class Pool:
             computing = len(errands) - len(worker.awaiting)
             if not computing:
                 self._clear[worker] = None
-            elif computing < len(worker.awaiting):
+            elif computing < len(worker.awaiting) and not worker.is_thread_busy:
                 self._roomy[worker] = None
         worker.idle_since = math.inf if errands else self._loop.time()
         self.run.agenda.wake()

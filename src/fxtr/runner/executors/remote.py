@@ -11,7 +11,8 @@ from fxtr.experiment.steps import Step
 from fxtr.runner.cells import TOKEN_BYTES
 from fxtr.runner.executors.base import Executor
 from fxtr.runner.executors.cargo import SMALLEST_BYTES
-from fxtr.runner.executors.connection import Connection, RemoteErrand
+from fxtr.runner.executors.connection import Connection
+from fxtr.runner.executors.errands import RemoteErrand
 from fxtr.runner.executors.pool import Pool
 from fxtr.runner.executors.shipping import ShippingError
 from fxtr.runner.failures import storable
