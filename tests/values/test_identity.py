@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fxtr.core.entities import BoundID
-from fxtr.core.entity_data import UNSAVED, EntityID, content_id, referenced_ids
+from fxtr.core.entity_data import EntityID, content_id, referenced_ids
 from fxtr.core.json import JSONValue
+from fxtr.core.unsaved import UNSAVED
 from fxtr.entity_defns import codec
 from fxtr.entity_defns.array import Array
 from fxtr.entity_defns.array.arrow import arrow_type

@@ -8,7 +8,7 @@ import typer
 SHOWN_ROWS = 50
 
 JobName = Annotated[
-    str, typer.Argument(metavar="JOB", help='A job\'s ID, the start of it, or "latest".')
+    str, typer.Argument(metavar="JOB", help='A job\'s ID, the start of it, its label, or "latest".')
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, with nothing shortened.")]
 Rows = Annotated[

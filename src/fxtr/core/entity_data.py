@@ -13,9 +13,6 @@ ID_LENGTH = 36
 _ID_SHAPED = re.compile(re.escape(ID_PREFIX) + b"(?=(.{32}))", re.DOTALL)
 _ID_TEXT = re.compile("bafyrei[a-h][a-z2-7]{51}")
 
-UNSAVED: dict[bytes, bytes] = {}
-"""The encoded entities that `fxtr.ref` has named in this process, by raw ID."""
-
 
 class EntityID:
     """The ID of a stored value: the CID of its DAG-CBOR form."""

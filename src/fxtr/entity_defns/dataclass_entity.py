@@ -3,7 +3,7 @@
 from typing import TypeVar
 
 from fxtr.core.entities import BoundID
-from fxtr.core.entity_data import UNSAVED, content_id
+from fxtr.core.unsaved import UNSAVED
 from fxtr.entity_defns.dataclass_bases import TaggedDataclass
 
 E = TypeVar("E")
@@ -23,7 +23,4 @@ def ref(entity: E) -> BoundID[E]:
     """A reference to an entity or array, with no store at hand. A job that uses it stores it."""
     from fxtr.entity_defns.codec import bind, encode_entity  # The codec imports this module.
 
-    data = encode_entity(entity)
-    raw = content_id(data)
-    UNSAVED[raw] = data
-    return bind(raw, type(entity))
+    return bind(UNSAVED.add(encode_entity(entity)), type(entity))

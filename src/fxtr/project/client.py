@@ -180,7 +180,7 @@ class ProjectClient(EntityStorage):
         )
 
     async def job(self, job_id: object) -> JobHandle:
-        """By its ID, the start of its ID, or "latest"."""
+        """By its ID, the start of its ID, its label, or "latest"."""
         return JobHandle(Job.find(self._store, job_id))
 
     async def list_jobs(self) -> list[Job]:

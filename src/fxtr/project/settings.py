@@ -3,7 +3,6 @@
 import hashlib
 import os
 import sys
-import sysconfig
 import tomllib
 from dataclasses import dataclass
 from importlib import import_module
@@ -13,6 +12,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, field
 
+from fxtr.experiment.code.ownership import is_library_file
 from fxtr.experiment.steps import ExecutorName
 from fxtr.project.errors import NoStoreError, ProjectClientError
 from fxtr.store.database import Database
@@ -173,7 +173,5 @@ def _settings(table: object, path: Path) -> Settings:
 def _script() -> Path | None:
     """The user's script, as opposed to an installed program such as pytest or a notebook kernel."""
     path = Path(getattr(sys.modules["__main__"], "__file__", None) or "")
-    if path.suffix != ".py" or not path.is_file() or "site-packages" in path.parts:
-        return None
-    libraries = (sysconfig.get_path("stdlib"), Path(__file__).parent.parent)
-    return None if any(path.is_relative_to(each) for each in libraries) else path
+    is_script = path.suffix == ".py" and path.is_file() and not is_library_file(str(path))
+    return path if is_script else None

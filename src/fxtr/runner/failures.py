@@ -1,19 +1,18 @@
 """Turning exceptions into text that is safe to store and points at the user's code."""
 
 import inspect
-import sysconfig
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from traceback import FrameSummary, StackSummary, TracebackException
 from typing import Any
 
 from fxtr.core.secrets import redact
+from fxtr.experiment.code.ownership import is_library_file
 from fxtr.store.records import Failure
 
 MAX_TEXT = 20_000
 
 _OURS = str(Path(__file__).parent.parent / "_")[:-1]
-_LIBRARIES = (_OURS, "<frozen", *(sysconfig.get_path(name) for name in ("stdlib", "purelib")))
 
 
 def storable(text: str, limit: int = MAX_TEXT) -> str:
@@ -49,12 +48,8 @@ def describe_bug(error: BaseException) -> Failure:
 
 def _users_frames(stack: StackSummary) -> list[FrameSummary]:
     foreign = [frame for frame in stack if not frame.filename.startswith(_OURS)]
-    own = [index for index, frame in enumerate(foreign) if not _is_library(frame.filename)]
+    own = [index for index, frame in enumerate(foreign) if not is_library_file(frame.filename)]
     return foreign[own[0] : own[-1] + 1] if own else foreign
-
-
-def _is_library(file: str) -> bool:
-    return file.startswith(_LIBRARIES) or "site-packages" in file
 
 
 def _chain(report: TracebackException) -> Iterator[TracebackException]:

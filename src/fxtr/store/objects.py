@@ -4,8 +4,10 @@ import time
 import uuid
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from itertools import chain
 
-from fxtr.core.entity_data import UNSAVED, content_id, referenced_ids
+from fxtr.core.entity_data import content_id
+from fxtr.core.unsaved import UNSAVED
 from fxtr.experiment.storage import Objects
 from fxtr.store.database import Database, Session, StoreError
 
@@ -48,11 +50,5 @@ def save_objects(
     session: Session, objects: Mapping[bytes, bytes], mentions: Iterable[bytes] = ()
 ) -> None:
     """Save `objects`, and any entities known only to this process that they or `mentions` name."""
-    rows = dict(objects)
-    unread = [*rows.values(), *mentions] if UNSAVED else []
-    while unread:
-        for raw in referenced_ids(unread.pop()):
-            if raw in UNSAVED and raw not in rows:
-                rows[raw] = UNSAVED[raw]
-                unread.append(rows[raw])
+    rows = {**objects, **UNSAVED.named_in(chain(objects.values(), mentions), known=objects)}
     session.insert("objects (id, data)", sorted(rows.items()), "ON CONFLICT DO NOTHING")

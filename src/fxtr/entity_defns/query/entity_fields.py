@@ -8,7 +8,8 @@ from itertools import islice
 from typing import Any, Literal, get_args, get_origin
 
 from fxtr.core.entities import TAGGED_CLASSES
-from fxtr.core.entity_data import UNSAVED, EntityID, EntitySource
+from fxtr.core.entity_data import EntityID, EntitySource
+from fxtr.core.unsaved import UNSAVED
 from fxtr.entity_defns import annotations
 from fxtr.entity_defns.dataclass_bases import defining_scope
 from fxtr.entity_defns.errors import ArrayTypeError, ConversionError

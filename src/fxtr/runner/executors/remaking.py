@@ -15,6 +15,7 @@ from typing import Any
 import msgspec
 
 from fxtr.experiment.code import sources
+from fxtr.experiment.code.libraries import is_generator
 from fxtr.experiment.code.ownership import file_of
 
 _LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
@@ -68,9 +69,7 @@ def _is_named(node: ast.AST, name: str) -> bool:
 
 def is_random_generator(value: object) -> bool:
     """Whether it is a generator with a state that could be copied."""
-    numpy = sys.modules.get("numpy.random")
-    kinds = (random.Random, *((numpy.Generator, numpy.RandomState) if numpy else ()))
-    return issubclass(type(value), kinds) and not isinstance(value, random.SystemRandom)
+    return is_generator(value) and not isinstance(value, random.SystemRandom)
 
 
 def workers_own(value: object) -> tuple[Any, ...] | None:

@@ -5,7 +5,6 @@ a script's top level. There the project's modules are shells that hold only what
 Libraries are imported as usual.
 """
 
-import dis
 import functools
 import importlib.util
 import inspect
@@ -24,6 +23,7 @@ import cloudpickle
 import msgspec
 
 from fxtr.core.entities import TAGGED_CLASSES
+from fxtr.experiment.code import bytecode
 from fxtr.experiment.code.ownership import Project
 from fxtr.experiment.steps import Step
 from fxtr.runner.executors import shells
@@ -224,20 +224,19 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             return
         namespace = function.__globals__
         module = self._own_module(namespace.get("__name__"))
-        read = set()
+        names = bytecode.names_in(function.__code__)
         self._files.add(function.__code__.co_filename)
-        for code in _nested(function.__code__):
-            self._mentioned.update(code.co_names)
-            instructions = [i for i in dis.get_instructions(code) if i.opname != "EXTENDED_ARG"]
-            read |= {i.argval for i in instructions if i.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-            for imported in _imports(instructions, namespace.get("__package__")):
+        self._mentioned.update(*(code.co_names for code in bytecode.nested(function.__code__)))
+        for spelling in names.modules:
+            with suppress(ImportError):
+                imported = importlib.util.resolve_name(spelling, namespace.get("__package__"))
                 self._expose(imported)
                 self._mentioned.update(imported.split("."))
-        for name in read:
+        for name in names.globals:
             _refuse_generator(name, namespace.get(name))
         if module is not None and vars(module) is namespace:  # not so after `exec` or `runpy`
             self.globals_ref.setdefault(id(namespace), _GlobalsOf(module))
-            self._globals |= {(module, name) for name in read}
+            self._globals |= {(module, name) for name in names.globals}
             self._note_annotations(module, function.__annotations__)
 
     def _note_annotations(self, module: ModuleType, annotations: dict[str, Any]) -> None:
@@ -272,19 +271,3 @@ def _refuse_generator(name: str, value: object) -> None:
             f"`{name}` is a random generator, so every worker would draw the same numbers from its"
             " copy. Make one inside the step, and seed it from the step's inputs if at all."
         )
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
-
-
-def _imports(steps: list[dis.Instruction], package: str | None) -> Iterator[str]:
-    """The modules that a function may import as it runs."""
-    for level, members, statement in zip(steps, steps[1:], steps[2:], strict=False):
-        if statement.opname == "IMPORT_NAME":
-            with suppress(ImportError):
-                name = importlib.util.resolve_name("." * level.argval + statement.argval, package)
-                yield from (name, *(f"{name}.{member}" for member in members.argval or ()))

@@ -11,7 +11,8 @@ from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from fxtr.core.entity_data import UNSAVED, content_id, referenced_ids
+from fxtr.core.entity_data import content_id
+from fxtr.core.unsaved import UNSAVED
 from fxtr.experiment.addresses import Address
 from fxtr.experiment.steps import Step
 from fxtr.experiment.storage import Objects
@@ -41,13 +42,10 @@ class WorkerObjects(Objects):
 
     def send_named_in(self, values: Iterable[object]) -> None:
         """Send what `fxtr.ref` has named in this process, if any of the encoded values does."""
-        unread = [value for value in values if isinstance(value, bytes)] if UNSAVED else []
-        while unread:
-            for raw in referenced_ids(unread.pop()):
-                if raw in UNSAVED and raw not in self._sent:
-                    self._worker.port.post(("object", UNSAVED[raw]), False)
-                    self._sent.add(raw)
-                    unread.append(UNSAVED[raw])
+        encoded = (value for value in values if isinstance(value, bytes))
+        for raw, data in UNSAVED.named_in(encoded, known=self._sent).items():
+            self._worker.port.post(("object", data), False)
+            self._sent.add(raw)
 
 
 class WorkerCall(CallContext):
