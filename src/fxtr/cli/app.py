@@ -13,7 +13,8 @@ app = group(
     """Run sweeps over typed arrays, and keep every result.
 
     A JOB is a job's ID, the start of one, its label, or "latest". The exit status is 0 on
-    success, 1 if the job stopped or your code raised, and 2 if the command could not be carried out.
+    success, 1 if the job stopped or your code raised, and 2 if the command could not be carried
+    out.
 
     \b
     fxtr new trial --example && cd trial
