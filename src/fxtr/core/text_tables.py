@@ -3,8 +3,6 @@
 import html
 from collections.abc import Collection, Iterable, Sequence
 
-from rich.cells import cell_len, set_cell_size
-
 Grid = Sequence[Sequence[str]]
 GAP = 2
 
@@ -53,8 +51,16 @@ def html_table(caption: str, rows: Grid) -> str:
 
 def _width(text: str) -> int:
     """The places that it takes in a terminal."""
-    return len(text) if text.isascii() else cell_len(text)
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len  # every launch prints a table, and few need this import
+
+    return cell_len(text)
 
 
 def _cut(text: str, width: int) -> str:
-    return text if _width(text) <= width else set_cell_size(text, width - 1) + "…"
+    if _width(text) <= width:
+        return text
+    from rich.cells import set_cell_size
+
+    return set_cell_size(text, width - 1) + "…"

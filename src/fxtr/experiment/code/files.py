@@ -76,7 +76,7 @@ class Files:
                 is_huge = sum(path.stat().st_size for path in paths) > _MOST_BYTES
                 for path in paths:
                     stamp = _stamp(path)
-                    digest = digest_of(stamp[:2]) if is_huge else self._digest(path)
+                    digest = digest_of(stamp[:2]) if is_huge else self._digest(path, stamp)
                     if keeper := _refresh(code, callers, path, digest):
                         keepers[path] = keeper
                     if path not in found:
@@ -109,8 +109,8 @@ class Files:
             if not any(map(real.match, written))
         ]
 
-    def _digest(self, path: Path) -> str:
-        key = path, _stamp(path)  # A workflow may write the file before it runs the step.
+    def _digest(self, path: Path, stamp: object) -> str:
+        key = path, stamp  # A workflow may write the file before it runs the step.
         if key not in self._digests:
             self._digests[key] = _content(path)
         return self._digests[key]
