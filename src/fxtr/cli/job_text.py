@@ -28,7 +28,7 @@ from fxtr.store.records import Usage
 
 def job_record(job: Job) -> dict[str, Any]:
     row, spec = job.row, job.spec
-    progress = total_progress(job.steps())
+    progress = total_progress(job)
     return {
         "job_id": job.job_id,
         "state": row.state,
@@ -42,7 +42,7 @@ def job_record(job: Job) -> dict[str, Any]:
         "done": progress.done,
         "cached": progress.cached,
         "failed": progress.failed + progress.nulled,
-        "usage": _fields(total_usage(job.usage)),
+        "usage": _fields(total_usage(progress.usage)),
     }
 
 

@@ -173,14 +173,13 @@ def _introduce(project: Project, job: Job, open_browser: bool) -> None:
 
 
 def _sum_up(job: Job, status: JobStatus, seconds: float) -> None:
-    steps = job.steps()
+    steps, total = job.steps(), total_progress(job)
     if 0 < len(steps) <= SHOWN_NODES:
         say(text_table(progress_rows(steps)))
-    for model, usage in job.usage.items():
+    for model, usage in total.usage.items():
         say(usage_text(model, usage))
     if report := trouble_report(job, status):
         say(f"\n{report}")
     if status.state == "succeeded":
-        total = total_progress(steps)
         calls = f"{counted(total.done, 'call')} made, {total.cached:,} cached"
         say(f"Job {job.short_id} succeeded in {duration(seconds)}: {calls}.")

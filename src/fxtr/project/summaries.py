@@ -1,11 +1,15 @@
 """Jobs and their progress as short text, for whichever front shows it."""
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from fxtr.core.wording import dollars, duration
 from fxtr.entity_defns.display import cell_text
 from fxtr.project.job_nodes import Node
-from fxtr.store.records import JobRow, Progress, Usage, add_usage
+from fxtr.store.records import JobRow, Progress, Usage
+
+if TYPE_CHECKING:
+    from fxtr.project.jobs import Job
 
 
 def headline(row: JobRow) -> str:
@@ -38,13 +42,13 @@ def total_text(progress: Progress) -> str:
     return f"{progress.total:,}"
 
 
-def total_progress(steps: Sequence[Node]) -> Progress:
-    total = Progress()
+def total_progress(job: "Job") -> Progress:
+    """Its usage includes steps that only an earlier attempt reached: they were paid for."""
+    total = Progress(usage=job.usage)
     counts = ("total", "unaligned", "done", "cached", "failed", "nulled", "held", "running")
-    for step in steps:
+    for step in job.steps():
         for name in (*counts, "executed", "seconds"):
             setattr(total, name, getattr(total, name) + getattr(step.progress, name))
-        add_usage(total.usage, step.progress.usage)
     return total
 
 

@@ -111,7 +111,7 @@ class Viewer:
         context = {"url": visit.url, "values": visit.values, **self._everywhere, **page.context}
         after = None
         if job := context.get("job"):
-            context["overall"] = total_progress(job.steps())
+            context["overall"] = total_progress(job)
             after = BackgroundTask(self.warmer.want, job.row)
         html = render(page.template, **context)
         return HTMLResponse(html, status, {"Cache-Control": "no-cache"}, background=after)

@@ -48,7 +48,7 @@ def write_report(project: Project, job: Job, path: str | os.PathLike[str]) -> No
         style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
         written=time.time(),
         job=snapshot,
-        overall=total_progress(snapshot.steps()),
+        overall=total_progress(snapshot),
         result=result_of(snapshot, values(), RESULT_ROWS),
         graph=whole_graph(snapshot),
         shown_keys=SHOWN_KEYS,

@@ -42,7 +42,7 @@ def jobs(visit: Visit) -> Page:
 
 def summary(job: Snapshot) -> Summary:
     def read() -> Summary:
-        progress = total_progress(job.steps())
+        progress = total_progress(job)
         if job.state != "succeeded":
             return Summary(progress, "" if job.state == "running" else job.reason or "")
         result = job.sheet(job.nodes()[0])
